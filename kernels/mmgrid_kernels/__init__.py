@@ -1,0 +1,1 @@
+"""Numba kernels of mmgrid: arrays in, arrays out. Not a public interface."""

@@ -1,0 +1,1 @@
+"""Grids: a joint distribution as mass in the cells of a product of axes."""

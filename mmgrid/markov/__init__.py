@@ -1,0 +1,1 @@
+"""Partition Markov models: histories with the same future share one law."""
