@@ -1,0 +1,84 @@
+"""Machine instructions that Numba has no name for. All are callable from kernels only."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
+
+
+def _element(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Point at ``args[0][args[1]]``, counting through a contiguous array as if it were flat."""
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    return builder.gep(array.data, [context.cast(builder, args[1], signature.args[1], types.intp)])
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start loading ``array.flat[index]`` into the cache. An index out of range is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(_element(context, builder, signature, args), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for_reading, all_levels, data = map(cgutils.int32_t, (0, 3, 1))
+        builder.call(function, [address, for_reading, all_levels, data])
+
+    return types.void(array, index), generate
+
+
+@intrinsic
+def atomic_add(typing: Any, array: Any, index: Any, amount: Any) -> Any:
+    """Add to ``array.flat[index]``, an integer that other threads add to too; return the old."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _element(context, builder, signature, args)
+        return builder.atomic_rmw("add", address, args[2], "monotonic")
+
+    return array.dtype(array, index, array.dtype), generate
+
+
+def _bitcast(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.bitcast(args[0], context.get_value_type(signature.return_type))
+
+
+@intrinsic
+def float_bits(typing: Any, value: Any) -> Any:
+    """Return the bits of a float64 as an int64."""
+    return types.int64(types.float64), _bitcast
+
+
+@intrinsic
+def bits_float(typing: Any, bits: Any) -> Any:
+    """Return the float64 with the bits of an int64."""
+    return types.float64(types.int64), _bitcast
+
+
+@intrinsic
+def array_at(typing: Any, address: Any, n: Any, dtype: Any) -> Any:
+    """View `n` values of `dtype` at an address, read-only. The caller keeps their owner alive."""
+    kind = types.Array(dtype.dtype, 1, "C", readonly=True)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array = context.make_array(kind)(context, builder)
+        size = context.get_abi_sizeof(context.get_data_type(kind.dtype))
+        step = context.get_constant(types.intp, size)
+        data = builder.inttoptr(args[0], array.data.type)
+        populate_array(array, data, [args[1]], [step], step, meminfo=None)
+        return array._getvalue()
+
+    return kind(types.int64, types.intp, dtype), generate
+
+
+@intrinsic
+def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return ``a * b + c``, in one instruction where the processor has it."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 3)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.fmuladd.f64")
+        return builder.call(function, args)
+
+    return types.float64(types.float64, types.float64, types.float64), generate
