@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from numba import prange
+
+from mmgrid._tally import Tally, group_rows, sum_rows
+from mmgrid_kernels import tally
+from mmgrid_kernels.jit import In, Out, kernel, share
+
+
+@kernel(parallel=True)
+def _count(tasks: int, indices: In, private: Out, totals: Out) -> None:
+    for task in prange(tasks):
+        start, stop = share(len(indices), task, tasks)
+        tally.add(private, totals, task, indices[start:stop])
+
+
+@pytest.mark.parametrize("size", [1, 700, 10**6])
+def test_tally_equals_bincount_whatever_the_tasks(size):
+    rng = np.random.default_rng(size)
+    table, expected = Tally(size), np.zeros(size, int)
+    for tasks, n in [(1, 30), (2, 300_000), (5, 200_000), (1, 0), (3, 100)]:
+        indices = (size * rng.random(n) ** 8).astype(np.int64)
+        _count(tasks, indices, table.private(tasks, n), table.totals)
+        expected += np.bincount(indices, minlength=size)
+    np.testing.assert_array_equal(table.counts(), expected)
+
+
+def test_private_tables_do_not_multiply_memory_on_many_cores():
+    table = Tally(10**8)
+    assert 0 < table.private(64, 10**10).nbytes <= table.totals.nbytes
+
+
+@pytest.mark.parametrize(
+    ("n", "width", "low", "high", "dtype"),
+    [
+        (0, 2, 0, 2, np.uint8),
+        (9, 0, 0, 2, np.uint8),
+        (50_000, 3, 0, 4, np.uint8),
+        (500, 90, 0, 3, np.uint8),
+        (500, 4, -(2**62), 2**62, np.int64),
+        (500, 5, -3, 5000, np.int64),
+    ],
+)
+def test_group_rows_equals_unique(n, width, low, high, dtype):
+    rng = np.random.default_rng(n)
+    rows = rng.integers(low, high, (n, width)).astype(dtype)
+    rows[:, : width // 2] = rows[rng.integers(0, 7, n), : width // 2]
+    rows = np.concatenate([rows, rows[::3]])
+    distinct, places = group_rows(rows)
+    assert distinct.tolist() == [list(row) for row in sorted(set(map(tuple, rows.tolist())))]
+    np.testing.assert_array_equal(distinct[places], rows)
+
+
+def test_sum_rows_widens_its_weights():
+    rows = np.array([[1, 0], [0, 1], [1, 0]])
+    assert sum_rows(rows)[1].tolist() == [1, 2]
+    assert sum_rows(rows, np.array([250, 1, 250], np.uint8))[1].tolist() == [1, 500]
+    assert sum_rows(rows, np.array([2**60, 1, 1]))[1].tolist() == [1, 2**60 + 1]
