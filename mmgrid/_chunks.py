@@ -1,0 +1,118 @@
+"""Data that comes in pieces. Counts add, so every such source is one fold."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from mmgrid._extras import tracked
+
+Total = TypeVar("Total")
+
+
+class Chunks:
+    """One data set, or one sequence, in consecutive pieces that are read one at a time.
+
+    Iterators, file readers, functions and Dask collections are taken as chunks without this
+    wrapper. A list needs it, since a list is otherwise the data itself.
+
+    Parameters
+    ----------
+    source : iterable, function or Dask collection
+        The pieces, each in any form that the call takes whole. Exact breaks need several passes:
+        for those, give a list, or a function that opens the source again each time it is called.
+
+    Examples
+    --------
+    >>> mg.count_contexts(mg.Chunks(["xyx", "yy"]), order=1) == mg.count_contexts("xyxyy", order=1)
+    True
+    """
+
+    def __init__(self, source: Iterable[Any] | Callable[[], Iterable[Any]]) -> None:
+        if isinstance(source, str | bytes) or not (
+            callable(source) or _is_dask(source) or isinstance(source, Iterable)
+        ):
+            raise TypeError(
+                f"chunks must be an iterable of pieces or a function that returns one, not "
+                f"{type(source).__name__}: mg.Chunks(lambda: pd.read_csv(path, chunksize=10**6))"
+            )
+        self._source: Any = source._source if isinstance(source, Chunks) else source
+
+    def __repr__(self) -> str:
+        return f"Chunks({type(self._source).__name__})"
+
+    def __iter__(self) -> Iterator[Any]:
+        if _is_dask(self._source):
+            return (partition.compute() for partition in _partitions(self._source))
+        return iter(self._source() if callable(self._source) else self._source)
+
+    def require_repeatable(self, why: str) -> None:
+        """Refuse a source that can be read only once; `why` says what needs several passes."""
+        if _is_one_shot(self._source):
+            raise ValueError(
+                f"{why}, but a {type(self._source).__name__} can be read only once. Pass a list, "
+                "or a function that opens the source again: "
+                "lambda: pd.read_csv(path, chunksize=10**6)"
+            )
+
+    def fold(
+        self,
+        start: Callable[[], Total],
+        step: Callable[[Total, Any], Total],
+        add: Callable[[Total, Total], Total],
+        *,
+        progress: bool = False,
+    ) -> Total:
+        """Run every chunk, in order, through ``total = step(total, chunk)``, from ``start()``.
+
+        `step` may change its total in place. On Dask, each partition has a total of its own, and
+        neighbours are joined by ``add(earlier, later)``, which must leave both as they were,
+        because a task is run again when a worker dies. Chunks may be empty.
+        """
+        if _is_dask(self._source):
+            return _fold_partitions(_partitions(self._source), start, step, add, progress)
+        total = start()
+        for chunk in tracked(self, progress, unit="chunk"):
+            total = step(total, chunk)
+        return total
+
+
+def as_chunks(data: Any) -> Chunks | None:
+    """Return `data` as chunks if it can be nothing else, and None if it is all in memory."""
+    if isinstance(data, Chunks) or callable(data) or _is_one_shot(data) or _is_dask(data):
+        return Chunks(data)
+    return None
+
+
+def _is_one_shot(source: Any) -> bool:
+    return hasattr(type(source), "__next__") or hasattr(type(source), "read_next_batch")
+
+
+def _is_dask(source: Any) -> bool:
+    return "dask" in sys.modules and bool(sys.modules["dask"].is_dask_collection(source))
+
+
+def _partitions(collection: Any) -> list[Any]:
+    """Return a Dask collection's blocks of whole rows, in order, as delayed values."""
+    if hasattr(collection, "rechunk"):
+        whole_rows = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
+        return list(whole_rows.to_delayed().ravel())
+    return list(collection.to_delayed())
+
+
+def _fold_partitions(
+    partitions: list[Any],
+    start: Callable[[], Total],
+    step: Callable[[Total, Any], Total],
+    add: Callable[[Total, Total], Total],
+    progress: bool,
+) -> Total:
+    import dask
+
+    count, join = dask.delayed(lambda chunk: step(start(), chunk)), dask.delayed(add)
+
+    def joined(totals: list[Any]) -> Any:
+        half = len(totals) // 2
+        return join(joined(totals[:half]), joined(totals[half:])) if half else totals[0]
+
+    graph = joined([count(partition) for partition in partitions])
+    return next(iter([task.compute() for task in tracked([graph], progress, unit="pass")]))
