@@ -6,7 +6,9 @@ short description to keyword arguments. The first line of its docstring is its t
 
 import abc
 import importlib
+import inspect
 import os
+import pkgutil
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +37,16 @@ def data_file(name):
     if not folder or not Path(folder, name).exists():
         raise Skip(f"{name} is not in the folder MMGRID_DATA")
     return Path(folder, name)
+
+
+def discover(kind):
+    """Return the subclasses of `kind` in this folder, by the names that asv gives them."""
+    return {
+        f"{module.name}.{name}": suite
+        for module in pkgutil.iter_modules([str(Path(__file__).parent)])
+        for name, suite in vars(importlib.import_module(f"{__package__}.{module.name}")).items()
+        if inspect.isclass(suite) and issubclass(suite, kind) and not inspect.isabstract(suite)
+    }
 
 
 class Race(abc.ABC):

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from mmgrid._extras import tracked
+from mmgrid._extras import require, tracked
 
 Total = TypeVar("Total")
 
@@ -114,5 +114,17 @@ def _fold_partitions(
         half = len(totals) // 2
         return join(joined(totals[:half]), joined(totals[half:])) if half else totals[0]
 
-    graph = joined([count(partition) for partition in partitions])
-    return next(iter([task.compute() for task in tracked([graph], progress, unit="pass")]))
+    totals = [count(partition) for partition in partitions]
+    if not progress:
+        return joined(totals).compute()
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    if client is None:
+        with require("tqdm.dask").TqdmCallback(unit="task"):
+            return joined(totals).compute()
+    # A cluster runs no callbacks here, so follow a receipt for each partition.
+    receipts = [dask.delayed(type)(total) for total in totals]
+    result, *futures = client.compute([joined(totals), *receipts])
+    finished = require("distributed").as_completed(futures)
+    for _ in tracked(finished, True, unit="chunk", total=len(futures)):
+        pass
+    return result.result()

@@ -1,23 +1,17 @@
 """Every benchmark runs once, tiny, with its result checked against its peers'."""
 
 import contextlib
-import importlib
-import inspect
 import math
-import pkgutil
 
 import pytest
 
-import benchmarks
-from benchmarks import harness
+from benchmarks import harness, report, talk
 
 
 def cases(kind):
     return [
-        pytest.param(suite, case, id=f"{info.name}.{name}[{case}]")
-        for info in pkgutil.iter_modules(benchmarks.__path__)
-        for name, suite in vars(importlib.import_module(f"benchmarks.{info.name}")).items()
-        if inspect.isclass(suite) and issubclass(suite, kind) and not inspect.isabstract(suite)
+        pytest.param(suite, case, id=f"{name}[{case}]")
+        for name, suite in harness.discover(kind).items()
         for case in suite.cases
     ]
 
@@ -45,3 +39,25 @@ def test_study(suite, case):
         assert math.isfinite(suite().track_it(case))
     except harness.Skip as reason:
         pytest.skip(str(reason))
+
+
+@pytest.mark.parametrize("row", talk.SLIDE, ids=str)
+def test_slide(row):
+    slide = talk.Slide()
+    slide.setup(row)
+    slide.time_it(row)
+    slide.peakmem_it(row)
+    assert slide.track_size(row) > 0
+
+
+def test_report_divides_by_the_fastest_peer_and_marks_a_miss():
+    class Job(harness.Race):
+        cases = {"big": {}}
+        peers = {"slow": "a", "fast": "b"}
+        targets = {"big": 4}
+
+    times = {"mmgrid": 0.5, "slow": 9.0, "fast": 1.5}
+    figures = {("m.Job.time_it", "'big'", repr(side)): time for side, time in times.items()}
+    assert list(report.race_rows("m.Job", Job, figures)) == [
+        ["big", "500 ms", "fast: 1.5 s; slow: 9 s", "3x", "4x, **missed**"]
+    ]
