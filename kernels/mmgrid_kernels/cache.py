@@ -9,7 +9,6 @@ Numba's: ``NUMBA_CACHE_DIR``, else ``__pycache__``, else the user's cache folder
 import contextlib
 import functools
 import hashlib
-import inspect
 import os
 import pickle
 import re
@@ -43,10 +42,9 @@ def source_hash(path: Path) -> str:
 class SignatureCache(NullCache):
     """What a Numba dispatcher asks before it compiles, and tells afterwards."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        source = Path(inspect.getfile(function))
-        self._name = f"{source.stem}.{function.__qualname__}"
-        self._source = source_hash(source)
+    def __init__(self, function: Callable[..., Any], source: str) -> None:
+        self._name = f"{function.__module__.rpartition('.')[2]}.{function.__qualname__}"
+        self._source = source
         try:
             self._store = CompileResultCacheImpl(function)
         except RuntimeError:  # no folder is writable

@@ -21,6 +21,7 @@ import functools
 import inspect
 import types
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast, overload
 
 import numba
@@ -28,7 +29,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmgrid_kernels import threads
-from mmgrid_kernels.cache import SignatureCache
+from mmgrid_kernels.cache import SignatureCache, source_hash
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -95,7 +96,9 @@ def kernel(function: Any = None, /, *, parallel: bool = False) -> Any:
     if parallel and next(iter(parameters)) != "tasks":
         raise TypeError(f"the first parameter of {function.__name__} must be tasks: int")
     converters = [_CONVERTERS.get(p.annotation, _argument) for p in parameters.values()]
-    copy = functools.cache(functools.partial(_compile, function))
+    # Hashed at import, since an upgrade may change the file while this process runs.
+    source = source_hash(Path(inspect.getfile(function)))
+    copy = functools.cache(functools.partial(_compile, function, source))
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:
@@ -105,7 +108,7 @@ def kernel(function: Any = None, /, *, parallel: bool = False) -> Any:
     return call
 
 
-def _compile(function: Callable[..., Any], parallel: bool) -> Callable[..., Any]:
+def _compile(function: Callable[..., Any], source: str, parallel: bool) -> Callable[..., Any]:
     # Each copy has its own name, or their machine code would share a symbol.
     twin = types.FunctionType(function.__code__, function.__globals__, function.__name__)
     twin.__qualname__ += "_parallel" if parallel else "_serial"
@@ -113,7 +116,7 @@ def _compile(function: Callable[..., Any], parallel: bool) -> Callable[..., Any]
     rewrites = ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil")
     mode = dict.fromkeys((*rewrites, "fusion"), False) if parallel else False
     dispatcher = numba.njit(twin, parallel=mode, **_OPTIONS)
-    dispatcher._cache = SignatureCache(twin)
+    dispatcher._cache = SignatureCache(twin, source)
     return cast(Callable[..., Any], dispatcher)
 
 
@@ -123,7 +126,7 @@ def _input(array: NDArray[Any]) -> NDArray[Any]:
         view = array.view(np.ndarray)
     else:
         view = np.array(array, array.dtype.newbyteorder("="), order="C")
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 

@@ -1,3 +1,5 @@
+"""A pytest plugin, so that the package holds no test code."""
+
 import numpy as np
 import pytest
 
