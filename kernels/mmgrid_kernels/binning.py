@@ -1,0 +1,127 @@
+"""Rows to cells: counting them, indexing them, and locating them inside their cells.
+
+Each kernel takes a table of columns and the address of one ruler for each. A row's *index* is the
+row-major position of its cell in a table of `size` cells; it is ``size`` for a row off the axes
+and ``size + 1`` for a row with a missing value. Indices are int32.
+"""
+
+import numpy as np
+from numba import prange
+
+from mmgrid_kernels import tally
+from mmgrid_kernels.columns import BLOCK, read_block
+from mmgrid_kernels.jit import In, Out, device, kernel, share
+from mmgrid_kernels.rulers import MISSING, cell_bounds, cell_count, find_cells
+
+# Rows indexed before they are tallied; the tally's prefetching wants a long run.
+_RUN = 4 * BLOCK
+
+
+@kernel(parallel=True)
+def count_rows(
+    tasks: int, table: Out, rulers: In, start: int, stop: int, private: Out, totals: Out, off: Out
+) -> None:
+    """Tally the indices of a range of rows. ``off[task]`` is how many were off the axes."""
+    for task in prange(tasks):
+        first, last = share(stop - start, task, tasks)
+        off[task] = _count(table, rulers, start + first, start + last, private, totals, task)
+
+
+@device
+def _count(
+    table: Out, rulers: In, start: int, stop: int, private: Out, totals: Out, task: int
+) -> int:
+    scratch, indices, off = _scratch(), np.empty(_RUN, np.int32), 0
+    for first in range(start, stop, _RUN):
+        run = indices[: min(_RUN, stop - first)]
+        off += _index(table, rulers, first, scratch, run)
+        tally.add(private, totals, np.int64(task), run)
+    return off
+
+
+@kernel(parallel=True)
+def index_rows(tasks: int, table: Out, rulers: In, start: int, indices: Out) -> None:
+    """Write the indices of the rows from `start` on."""
+    for task in prange(tasks):
+        first, last = share(len(indices), task, tasks)
+        _index(table, rulers, start + first, _scratch(), indices[first:last])
+
+
+@device
+def _scratch() -> tuple[Out, Out, Out]:
+    return np.empty(BLOCK), np.empty(BLOCK, np.uint32), np.empty(BLOCK, np.int32)
+
+
+@device
+def _index(table: Out, rulers: In, start: int, scratch: tuple[Out, Out, Out], out: Out) -> int:
+    """Write the indices of the rows from `start` on; return how many are off the axes."""
+    buffer, buckets, cells = scratch
+    off = 0
+    for first in range(0, len(out), BLOCK):
+        indices, size = out[first : first + BLOCK], 1
+        for j in range(len(rulers)):
+            values = read_block(table[j], start + first, len(indices), buffer)
+            find_cells(rulers[j], values, buckets, cells if j else indices)
+            m = np.int32(cell_count(rulers[j]))
+            size *= m
+            for i in range(len(indices) if j else 0):
+                # A negative cell sticks, and MISSING is the most negative.
+                least = min(indices[i], cells[i])
+                indices[i] = least if least < 0 else np.int32(indices[i] * m + cells[i])
+        for i in range(len(indices)):
+            index = indices[i]
+            off += (index < 0) & (index != MISSING)
+            indices[i] = index if index >= 0 else np.int32(size + (index == MISSING))
+    return off
+
+
+@kernel
+def add_weights(indices: In, weights: In, totals: Out) -> None:
+    """Add weights in the order of their rows, so that no sum depends on the number of threads."""
+    for i in range(len(indices)):
+        totals[np.uint32(indices[i])] += weights[i]
+
+
+@kernel(parallel=True)
+def locate_rows(
+    tasks: int, table: Out, rulers: In, start: int, stop: int, cells: Out, parts: Out, inside: Out
+) -> None:
+    """Fill columns `start` to `stop` of three (k, m) arrays, as `locate_block` does."""
+    for task in prange(tasks):
+        first, last = share(stop - start, task, tasks)
+        _locate(table, rulers, start + first, start + last, cells, parts, inside)
+
+
+@device
+def _locate(
+    table: Out, rulers: In, start: int, stop: int, cells: Out, parts: Out, inside: Out
+) -> None:
+    buffer, buckets, _ = _scratch()
+    for first in range(start, stop, BLOCK):
+        last = min(first + BLOCK, stop)
+        for j in range(len(rulers)):
+            locate_block(
+                rulers[j],
+                read_block(table[j], first, last - first, buffer),
+                buckets,
+                cells[j, first:last],
+                parts[j, first:last],
+                inside[j, first:last],
+            )
+
+
+@device
+def locate_block(ruler: int, values: In, buckets: Out, cells: Out, parts: Out, inside: Out) -> None:
+    """Write each value's cell, the part of that cell at or below it, and whether it is in it.
+
+    A value in a gap gets the whole of the cell before it, or none of the first. NaN gets NaN.
+    """
+    lower, upper = cell_bounds(ruler)
+    find_cells(ruler, values, buckets, cells)
+    for i in range(len(values)):
+        found = cells[i]
+        cell = np.uint64(found if found >= 0 else 0 if found == MISSING else max(-2 - found, 0))
+        width = upper[cell] - lower[cell]
+        within = (values[i] - lower[cell]) / width if width > 0 else 1.0
+        beyond = np.nan if found == MISSING else 0.0 if found == -1 else 1.0
+        cells[i], parts[i], inside[i] = cell, within if found >= 0 else beyond, found >= 0

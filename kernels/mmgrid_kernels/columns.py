@@ -1,0 +1,91 @@
+"""Reading columns of any dtype and layout as float64, a block at a time.
+
+A kernel gets its columns as one int64 table with a row for each, which says where the column is in
+memory. So every dtype, stride and number of columns is one signature, and nothing is copied beyond
+a block that stays in the first-level cache. Whoever makes the table keeps the memory alive.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from mmgrid_kernels.intrinsics import array_at, prefetch
+from mmgrid_kernels.jit import In, Out, device, kernel
+
+#: Rows in a block.
+BLOCK = 256
+
+# The fields of a column's row. Strides are in bytes, and an address of 0 means "none". A column of
+# codes has a lookup: the number for code c is at c + 1. Reading sets INEXACT if it meets an
+# integer that float64 cannot tell from its neighbours.
+ADDRESS, STRIDE, KIND, WIDTH, MASK, MASK_STRIDE, LOOKUP, LOOKUP_SIZE, INEXACT = range(9)
+FLOAT, UNSIGNED = ord("f"), ord("u")
+
+#: float64 tells whole numbers apart below this.
+LARGEST_EXACT = 2.0**53
+_CACHE_LINE = 64
+
+
+@device
+def read_block(column: Out, start: int, n: int, buffer: Out) -> In:
+    """Return `n` values from row `start` on, with NaN where missing. They may be in `buffer`."""
+    stride, width, is_float = column[STRIDE], column[WIDTH], column[KIND] == FLOAT
+    address = column[ADDRESS] + start * stride
+    out = buffer[:n]
+    if stride == width:
+        ahead = array_at(address + n * width, 0, np.uint8)
+        for offset in range(0, n * width, _CACHE_LINE):
+            prefetch(ahead, offset)
+    if is_float and stride == width == 8 and not column[MASK]:
+        return array_at(address, n, np.float64)
+    if is_float and width == 8:
+        _convert(address, stride, np.float64, out)
+    elif is_float:
+        _convert(address, stride, np.float32, out)
+    elif width == 8:
+        _convert(address, stride, np.int64, out)
+    elif width == 4:
+        _convert(address, stride, np.int32, out)
+    elif width == 2:
+        _convert(address, stride, np.int16, out)
+    else:
+        _convert(address, stride, np.int8, out)
+    if column[KIND] == UNSIGNED:
+        wrap = 2.0 * np.float64(np.uint64(1) << np.uint64(8 * width - 1))
+        for i in range(n):
+            out[i] += wrap if out[i] < 0 else 0.0
+    if column[LOOKUP]:
+        lookup = array_at(column[LOOKUP], column[LOOKUP_SIZE], np.float64)
+        for i in range(n):
+            out[i] = lookup[min(np.uint64(np.int64(out[i]) + 1), np.uint64(len(lookup) - 1))]
+    if column[MASK]:
+        mask, step = column[MASK] + start * column[MASK_STRIDE], column[MASK_STRIDE]
+        for i in range(n):
+            out[i] = np.nan if array_at(mask + i * step, 1, np.uint8)[0] else out[i]
+    if width == 8 and not is_float and not column[LOOKUP]:
+        large = 0
+        for i in range(n):
+            large += abs(out[i]) >= LARGEST_EXACT
+        if large:
+            column[INEXACT] = 1
+    return array_at(out.ctypes.data, n, np.float64)
+
+
+@device
+def _convert(address: int, stride: int, dtype: Any, out: Out) -> None:
+    values = array_at(address, len(out), dtype)
+    if stride == values.itemsize:
+        for i in range(len(out)):
+            out[i] = values[i]
+    else:
+        for i in range(len(out)):
+            out[i] = array_at(address + i * stride, 1, dtype)[0]
+
+
+@kernel
+def read_columns(table: Out, out: Out) -> None:
+    """Copy whole columns into the rows of `out`."""
+    for j in range(len(table)):
+        values = read_block(table[j], 0, out.shape[1], out[j])
+        for i in range(len(values)):
+            out[j, i] = values[i]
