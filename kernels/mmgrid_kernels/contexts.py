@@ -1,0 +1,202 @@
+"""Counting words: a symbol with up to `order` symbols before it, back to the nearest gap.
+
+A word is held as a row of 63-bit *limbs*. Its digits, from the most significant, are the context
+from newest to oldest and then the symbol itself. A digit is a code plus one, and 0 where the
+history has run out, so in sorted order the words that end alike are adjacent.
+
+Where all words fit in a table, word (context, a) is counted in cell ``node * A + a``. Nodes are
+numbered as in a heap: the empty context is 0, and an older symbol c leads to ``node * A + c + 1``.
+"""
+
+import numpy as np
+from numba import prange
+
+from mmgrid_kernels import tally
+from mmgrid_kernels.jit import In, Out, device, kernel, share
+
+LIMB_BITS = 63
+_BLOCK = 2048
+
+
+@kernel(parallel=True)
+def count_cells(tasks: int, codes: In, order: int, size: int, private: Out, totals: Out) -> None:
+    """Count the words that end at ``codes[order:]``. Gaps go to the last cell."""
+    for task in prange(tasks):
+        start, stop = share(len(codes) - order, task, tasks)
+        _count_run(codes[start : stop + order], order, size, private, totals, np.int64(task))
+
+
+@device
+def _count_run(codes: In, order: int, size: int, private: Out, totals: Out, task: int) -> None:
+    buffer = np.empty(_BLOCK, np.uint32)
+    for start in range(0, len(codes) - order, _BLOCK):
+        block = codes[start : start + _BLOCK + order]
+        cells = buffer[: len(block) - order]
+        if _index_words(block, order, size, cells):
+            _mend_gaps(block, order, size, len(totals) - 1, cells)
+        tally.add(private, totals, task, cells)
+
+
+@device
+def _index_words(codes: In, order: int, size: int, cells: Out) -> bool:
+    """Index every word as if it had no gap, in passes that vectorise. Return whether any has."""
+    base, first_cell = np.uint32(size), 0
+    cells[:] = 0
+    for age in range(1, order + 1):
+        older = codes[order - age :]
+        for i in range(len(cells)):
+            cells[i] = cells[i] * base + np.uint32(older[i])
+        first_cell = (first_cell + 1) * size
+    symbols, offset = codes[order:], np.uint32(first_cell)
+    for i in range(len(cells)):
+        cells[i] = cells[i] * base + np.uint32(symbols[i]) + offset
+    signs = np.int32(0)
+    for i in range(len(codes)):
+        signs = np.int32(signs | codes[i])
+    return signs < 0
+
+
+@device
+def _mend_gaps(codes: In, order: int, size: int, spare: int, cells: Out) -> None:
+    """Index each gap again, and the words that reach back to it."""
+    t = 0
+    while t < len(codes):
+        if codes[np.uint64(t)] >= 0:
+            t += 1
+            continue
+        if t >= order:
+            cells[t - order] = spare
+        t += 1
+        row, weight, stop = 0, size, min(t + order, len(codes))
+        while t < stop and codes[t] >= 0:
+            if t >= order:
+                cells[t - order] = row + codes[t]
+            row += (codes[t] + 1) * weight
+            weight *= size
+            t += 1
+
+
+@kernel
+def list_cells(cells: In, order: int, size: int, bits: int, words: Out, frequencies: Out) -> None:
+    """Write the occupied cells as sorted words of one limb. The outputs need one spare entry."""
+    top = (LIMB_BITS // bits - 1) * bits
+    node, depth, context, found = 0, 0, 0, 0
+    while True:
+        row = cells[node * size :]
+        for symbol in range(size):
+            words[np.uint64(found)] = context | (symbol + 1) << (top - order * bits)
+            frequencies[np.uint64(found)] = row[symbol]
+            found += row[symbol] > 0
+        if depth < order:
+            node, depth = node * size + 1, depth + 1
+        else:  # back up to the deepest node that has a next sibling
+            while depth and (context >> (top - (depth - 1) * bits)) & ((1 << bits) - 1) == size:
+                context -= size << (top - (depth - 1) * bits)
+                node, depth = (node - 1) // size, depth - 1
+            if not depth:
+                return
+            node += 1
+        context += 1 << (top - (depth - 1) * bits)
+
+
+@kernel(parallel=True)
+def pack_words(tasks: int, codes: In, order: int, bits: int, words: Out) -> None:
+    """Write the words that end at ``codes[order:]``. A gap gives a row of zeros."""
+    for task in prange(tasks):
+        start, stop = share(len(words), task, tasks)
+        for limb in range(words.shape[1]):
+            _pack_limb(codes[start : stop + order], order, bits, limb, words[start:stop])
+
+
+@device
+def _pack_limb(codes: In, order: int, bits: int, limb: int, words: Out) -> None:
+    digits = LIMB_BITS // bits
+    lag, top = limb * digits, (digits - 1) * bits
+    held = min(order - lag, digits)
+    mask = ((1 << held * bits) - 1) << (digits - held) * bits
+    weight = 1 << (top - held * bits) if held < digits else 0  # of the symbol, in the last limb
+    window, run = 0, 0
+    for t in range(len(codes)):
+        digit = codes[t] + 1
+        if t >= order:
+            words[np.uint64(t - order), limb] = (window & mask) | digit * weight if digit else 0
+        run = run + 1 if digit else 0
+        window = window >> bits | (codes[np.uint64(t - lag)] + 1) << top if run > lag else 0
+
+
+@kernel
+def count_runs(words: Out, frequencies: Out) -> int:
+    """Reduce sorted words of one limb to the distinct ones, in place; return how many there are."""
+    last, run, found = 0, 0, 0
+    for i in range(len(words)):
+        fresh = i == 0 or words[i] != last
+        found += fresh
+        last, run = words[i], 1 if fresh else run + 1
+        words[np.uint64(found - 1)], frequencies[np.uint64(found - 1)] = last, run
+    return found
+
+
+@kernel
+def add_words(
+    left: In, left_counts: In, right: In, right_counts: In, words: Out, frequencies: Out
+) -> int:
+    """Merge two sorted lists of distinct words; return the length of the result."""
+    i, j, found, limbs = 0, 0, 0, words.shape[1]
+    while i < len(left) or j < len(right):
+        takes_left, takes_right = i < len(left), j < len(right)
+        if takes_left and takes_right:
+            limb = 0
+            while limb < limbs - 1 and left[i, limb] == right[j, limb]:
+                limb += 1
+            takes_left, takes_right = (
+                left[i, limb] <= right[j, limb],
+                right[j, limb] <= left[i, limb],
+            )
+        for limb in range(limbs):
+            words[found, limb] = left[i, limb] if takes_left else right[j, limb]
+        frequencies[found] = (left_counts[i] if takes_left else 0) + (
+            right_counts[j] if takes_right else 0
+        )
+        i, j, found = i + takes_left, j + takes_right, found + 1
+    return found
+
+
+@kernel(parallel=True)
+def read_codes(tasks: int, words: In, bits: int, first: int, codes: Out) -> None:
+    """Write each word's digits from `first` on as a row of codes, in reverse: oldest first."""
+    for task in prange(tasks):
+        start, stop = share(len(words), task, tasks)
+        _read_codes(words[start:stop], bits, first, codes[start:stop])
+
+
+@device
+def _read_codes(words: In, bits: int, first: int, codes: Out) -> None:
+    digits, width = LIMB_BITS // bits, codes.shape[1]
+    for start in range(0, len(words), _BLOCK // 4):
+        source, target = words[start : start + _BLOCK // 4], codes[start:]
+        for column in range(width):
+            limb, place = divmod(first + width - 1 - column, digits)
+            shift = (digits - 1 - place) * bits
+            for i in range(len(source)):
+                digit = (source[i, np.uint64(limb)] >> shift) & ((1 << bits) - 1)
+                target[i, column] = digit - 1
+
+
+@kernel(parallel=True)
+def write_codes(tasks: int, codes: In, bits: int, first: int, words: Out) -> None:
+    """Add rows of codes to the words as the digits from `first` on: the inverse of `read_codes`."""
+    for task in prange(tasks):
+        start, stop = share(len(words), task, tasks)
+        _write_codes(codes[start:stop], bits, first, words[start:stop])
+
+
+@device
+def _write_codes(codes: In, bits: int, first: int, words: Out) -> None:
+    digits, width = LIMB_BITS // bits, codes.shape[1]
+    for start in range(0, len(words), _BLOCK // 4):
+        source, target = codes[start : start + _BLOCK // 4], words[start:]
+        for column in range(width):
+            limb, place = divmod(first + width - 1 - column, digits)
+            shift = (digits - 1 - place) * bits
+            for i in range(len(source)):
+                target[i, np.uint64(limb)] |= (source[i, column] + 1) << shift

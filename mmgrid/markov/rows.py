@@ -1,0 +1,45 @@
+"""A table of counts, states by next symbols, that holds only its non-zero entries."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmgrid._limits import require_memory
+
+
+class Rows(NamedTuple):
+    """Compressed sparse rows: row i has entries ``starts[i]:starts[i + 1]``, symbols ascending."""
+
+    starts: NDArray[np.int64]
+    symbols: NDArray[np.int32]
+    frequencies: NDArray[Any]
+    alphabet_size: int
+
+    @classmethod
+    def from_dense(cls, table: NDArray[Any]) -> Self:
+        rows, symbols = np.nonzero(table)
+        starts = np.searchsorted(rows, np.arange(len(table) + 1))
+        return cls(starts, symbols.astype(np.int32), table[rows, symbols], table.shape[1])
+
+    def dense(self) -> NDArray[Any]:
+        size = len(self.starts) - 1
+        require_memory(
+            8 * size * self.alphabet_size,
+            f"a table of {size:,} states by {self.alphabet_size:,} symbols",
+            "The counts' .contexts, .starts, .symbols and .frequencies hold its non-zero entries.",
+        )
+        table = np.zeros((size, self.alphabet_size), self.frequencies.dtype)
+        cells = np.repeat(np.arange(size) * self.alphabet_size, np.diff(self.starts))
+        table.ravel()[cells + self.symbols] = self.frequencies
+        return table
+
+    def take(self, rows: NDArray[np.int64]) -> Self:
+        """Return the given rows, in the given order."""
+        old = self.starts[rows]
+        sizes = self.starts[rows + 1] - old
+        starts = np.concatenate(([0], np.cumsum(sizes)))
+        entries = np.repeat(old - starts[:-1], sizes) + np.arange(starts[-1])
+        return self._replace(
+            starts=starts, symbols=self.symbols[entries], frequencies=self.frequencies[entries]
+        )

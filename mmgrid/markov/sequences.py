@@ -1,0 +1,258 @@
+"""Many sequences, and the reading of any input as a stream of pieces of codes."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from itertools import chain, groupby
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmgrid._chunks import Chunks, as_chunks
+from mmgrid.markov.alphabet import GAP, Alphabet, Encoder
+from mmgrid.markov.symbols import Symbols, as_symbols
+from mmgrid_kernels import encoding
+
+#: Symbols encoded at a time: enough for every thread, and few enough to stay in the cache.
+PIECE = 1 << 22
+_BATCH = 1 << 20
+_NUCLEOTIDES = frozenset("ACGTUNacgtun")
+
+
+class Sequences:
+    """Separate sequences from one chain, read lazily. No context spans two of them.
+
+    Parameters
+    ----------
+    source : iterable or function
+        Strings, arrays, lists or series; the rows of a 2-D array; or records with a ``sequence``
+        attribute, such as those of ``dnaio.open(path)``. A reader or a generator can be used once;
+        a function that returns a fresh one is called again for each use.
+
+    Examples
+    --------
+    >>> int(mg.count_contexts(mg.Sequences(["xy", "y", "yxx"]), order=1).counts.sum())
+    3
+    """
+
+    def __init__(self, source: Iterable[Any] | Callable[[], Iterable[Any]]) -> None:
+        table = not hasattr(source, "dtype") and len(getattr(source, "shape", ())) == 2
+        if (
+            table
+            or isinstance(source, str | bytes | Mapping)
+            or not (callable(source) or isinstance(source, Iterable))
+        ):
+            raise TypeError(
+                f"Sequences takes an iterable of sequences, not a {type(source).__name__}: try "
+                'mg.Sequences(["xy", "yxx"]), dnaio.open(path), mapping.values() or frame.to_numpy()'
+            )
+        self._source: Any = source._source if isinstance(source, Sequences) else source
+        self._used = False
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether the sequences can be read more than once."""
+        return callable(self._source) or isinstance(self._source, Sized)
+
+    def __repr__(self) -> str:
+        return f"Sequences({type(self._source).__name__})"
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._used and not self.repeatable:
+            raise ValueError(
+                f"these sequences come from a {type(self._source).__name__}, which has been read "
+                "already. Pass a list, or a function: mg.Sequences(lambda: dnaio.open(path))"
+            )
+        self._used = True
+        return iter(self._source() if callable(self._source) else self._source)
+
+
+class Encoded(NamedTuple):
+    """Sequences as codes. Number i is ``codes[offsets[i] : offsets[i + 1] - 1]``; gaps part them."""
+
+    codes: NDArray[Any]
+    offsets: NDArray[np.int64]
+    alphabet: Alphabet
+
+
+def encode(x: Any, alphabet: Any = None, missing: Any = ()) -> Encoded:
+    """Encode one sequence, in chunks or whole, or `Sequences`, and hold all of it in memory."""
+    if isinstance(x, Encoded):
+        return x
+    reader = Reader(alphabet, missing)
+    parts = [(codes, ends, reader.alphabet) for codes, ends in reader.read(x, whole=True)]
+    alphabet = reader.alphabet
+    pieces = [
+        codes if was is alphabet else was.codes_in(alphabet)[codes] for codes, _, was in parts
+    ]
+    codes = (
+        pieces[0] if len(pieces) == 1 else np.concatenate([np.empty(0, alphabet.dtype), *pieces])
+    )
+    lengths = [ends for _, ends, _ in parts if ends is not None]
+    if not lengths and not isinstance(x, Sequences):
+        return Encoded(codes, np.array([0, len(codes) + 1]), alphabet)
+    return Encoded(codes[:-1], _offsets(np.concatenate([np.empty(0, int), *lengths])), alphabet)
+
+
+def batches(x: Any, alphabet: Alphabet) -> Iterator[Encoded]:
+    """Encode `Sequences` lazily, a batch of whole sequences at a time. One sequence is one batch."""
+    if not isinstance(x, Sequences):
+        yield encode(x, alphabet)
+        return
+    for codes, lengths in Reader(alphabet).read(x, whole=True):
+        assert lengths is not None
+        yield Encoded(codes[:-1], _offsets(lengths), alphabet)
+
+
+def is_repeatable(x: Any) -> bool:
+    """Return whether `x` can be read a second time."""
+    if isinstance(x, Sequences):
+        return x.repeatable
+    try:
+        if (chunks := as_chunks(x)) is not None:
+            chunks.require_repeatable("")
+    except ValueError:
+        return False
+    return True
+
+
+def sequence_chunks(x: Any) -> Chunks | None:
+    """Return `x` as the chunks of one sequence, or None if it is in memory."""
+    chunks = as_chunks(x)
+    return Chunks(map(_require_chunk, x)) if chunks and isinstance(x, Iterator) else chunks
+
+
+Piece = tuple[NDArray[Any], NDArray[np.int64] | None]
+
+
+class Reader:
+    """Reads input as consecutive pieces of codes, each in the alphabet as it then stands."""
+
+    def __init__(self, alphabet: Any = None, missing: Any = ()) -> None:
+        self._encoder = Encoder(alphabet, missing)
+        self._position = 0
+        self._sequences = 0
+
+    @property
+    def alphabet(self) -> Alphabet:
+        return self._encoder.alphabet
+
+    def read(self, x: Any, *, whole: bool = False) -> Iterator[Piece]:
+        """Yield codes, and the lengths of the sequences that end in them, each with a gap.
+
+        Unless `whole`, a long sequence comes in several pieces.
+        """
+        if isinstance(x, Sequences):
+            for symbols, lengths in _batched(x):
+                yield from self._read_batch(symbols, lengths, whole)
+        elif (chunks := sequence_chunks(x)) is not None:
+            for chunk in chunks:
+                yield from self.read_chunk(chunk)
+        else:
+            symbols = as_symbols(x)
+            if self._encoder.grows and symbols.labels:
+                _refuse_reads(symbols.labels, len(symbols))
+            yield from self._read_run(symbols, len(symbols) if whole else PIECE)
+
+    def read_chunk(self, chunk: Any, origin: str = "") -> Iterator[Piece]:
+        """Read the next chunk of one sequence, or a chunk that holds `Sequences`."""
+        if not isinstance(chunk, Sequences):
+            yield from self._read_run(as_symbols(chunk), PIECE, origin)
+            return
+        if self._position:
+            raise ValueError("chunks must all be parts of one sequence, or all be mg.Sequences")
+        yield from self.read(chunk)
+
+    def _read_run(self, symbols: Symbols, step: int, origin: str = "") -> Iterator[Piece]:
+        def place(index: int) -> str:
+            return f"position {self._position + index}{origin}"
+
+        for start in range(0, len(symbols), max(step, 1)):
+            piece = symbols if step >= len(symbols) else symbols[start : start + step]
+            yield self._encoder.encode(piece, place), None
+            self._position += len(piece)
+
+    def _read_batch(self, symbols: Symbols, lengths: NDArray[Any], whole: bool) -> Iterator[Piece]:
+        def place(index: int) -> str:
+            ends = np.cumsum(lengths)
+            at = int(np.searchsorted(ends, index, side="right"))
+            return f"position {index - ends[at] + lengths[at]} of sequence {self._sequences + at}"
+
+        if len(lengths) == 1 and len(symbols) > PIECE and not whole:
+            yield from self._read_run(symbols, PIECE, f" of sequence {self._sequences}")
+            yield np.full(1, GAP, self.alphabet.dtype), lengths
+        else:
+            codes = self._encoder.encode(symbols, place)
+            parted = np.empty(len(codes) + len(lengths), codes.dtype)
+            encoding.separate(codes, lengths, parted)
+            yield parted, lengths
+        self._position, self._sequences = 0, self._sequences + len(lengths)
+
+
+def _batched(sequences: Sequences) -> Iterator[tuple[Symbols, NDArray[np.int64]]]:
+    """Join neighbouring sequences end to end, so that short ones share the cost of a call."""
+    rows = sequences._source
+    if isinstance(rows, np.ndarray) and rows.ndim == 2:
+        step = _BATCH // (rows.shape[1] + 1) + 1
+        for start in range(0, len(rows), step):
+            block = rows[start : start + step]
+            yield as_symbols(block.reshape(-1)), np.full(len(block), block.shape[1])
+        return
+    for kind, items in groupby(sequences, type):
+        if not issubclass(kind, Sized) and not hasattr(kind, "sequence"):
+            raise TypeError(
+                f"each item of Sequences must be a sequence, not {next(items)!r}. Drop missing "
+                "ones, and pass a single sequence without mg.Sequences."
+            )
+        batch: list[Any] = []
+        room = _BATCH
+        for item in map(attrgetter("sequence"), items) if hasattr(kind, "sequence") else items:
+            room -= len(item) + 1
+            if room < 0:
+                yield from _joined(batch)
+                batch, room = [], _BATCH - len(item)
+            batch.append(item)
+        yield from _joined(batch)
+
+
+def _joined(batch: list[Any]) -> Iterator[tuple[Symbols, NDArray[np.int64]]]:
+    kind = type(batch[0]) if len(batch) > 1 else object
+    joined: Any
+    if issubclass(kind, str | bytes):
+        joined = batch[0][:0].join(batch)
+    elif kind in (list, tuple):
+        joined = list(chain.from_iterable(batch))
+    elif kind is np.ndarray and set(map(attrgetter("dtype", "ndim"), batch)) == {
+        (batch[0].dtype, 1)
+    }:
+        joined = np.concatenate(batch)
+    else:
+        yield from ((symbols, np.array([len(symbols)])) for symbols in map(as_symbols, batch))
+        return
+    yield as_symbols(joined), np.fromiter(map(len, batch), np.int64, len(batch))
+
+
+def _offsets(lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+    return np.concatenate(([0], np.cumsum(lengths + 1)))
+
+
+def _require_chunk(item: Any) -> Any:
+    if isinstance(item, str | bytes) or hasattr(item, "sequence") or np.isscalar(item):
+        raise TypeError(
+            f"an iterator of {type(item).__name__} is ambiguous. Pass mg.Sequences(x) for separate "
+            "sequences, mg.Chunks(x) for the pieces of one, or list(x) for its symbols."
+        )
+    return item
+
+
+def _refuse_reads(labels: tuple[Any, ...], n: int) -> None:
+    """Refuse strings that hardly repeat and are far longer than a name of a state needs to be."""
+    if 2 * len(labels) <= n or not all(isinstance(label, str | bytes) for label in labels):
+        return
+    text = "".join(one if isinstance(one, str) else one.decode("latin-1") for one in labels[:100])
+    length, letters = len(text) / len(labels[:100]), set(text)
+    if length >= 50 or (length > 3 and (letters <= _NUCLEOTIDES or length >= 3 * len(letters))):
+        raise ValueError(
+            f"items such as {labels[0][:40]!r} look like whole sequences, not symbols. Pass "
+            "mg.Sequences(x); or, if each is one symbol, alphabet=sorted(set(x))."
+        )

@@ -1,0 +1,123 @@
+"""Distinct words with their frequencies, packed and sorted as `mmgrid_kernels.contexts` says."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmgrid._limits import require_memory
+from mmgrid._tally import sum_rows
+from mmgrid.markov.alphabet import code_dtype
+from mmgrid_kernels import contexts, jit
+
+
+class Shape(NamedTuple):
+    """The order and the size of the alphabet, which fix how words are packed."""
+
+    order: int
+    size: int
+
+    @property
+    def bits(self) -> int:
+        return max(self.size, 1).bit_length()
+
+    @property
+    def limbs(self) -> int:
+        return self.order // (contexts.LIMB_BITS // self.bits) + 1
+
+    def require_room(self, words: int) -> None:
+        require_memory(
+            16 * words * (self.limbs + 1),  # sorting and merging each hold two copies
+            f"{words:,} contexts of order {self.order:,} on {self.size:,} symbols",
+            "Lower the order.",
+        )
+
+
+class Words(NamedTuple):
+    """Each distinct pair of a context and a next symbol, and how often it occurred."""
+
+    shape: Shape
+    packed: NDArray[np.int64]
+    frequencies: NDArray[np.int64]
+
+    @classmethod
+    def empty(cls, shape: Shape) -> Self:
+        return cls(shape, np.empty((0, shape.limbs), np.int64), np.empty(0, np.int64))
+
+    @classmethod
+    def from_cells(cls, shape: Shape, cells: NDArray[np.int64]) -> Self:
+        """List the occupied cells of a dense table."""
+        room = np.count_nonzero(cells) + 1
+        packed, frequencies = np.empty(room, np.int64), np.empty(room, np.int64)
+        contexts.list_cells(cells, *shape, shape.bits, packed, frequencies)
+        return cls(shape, packed[:-1, None], frequencies[:-1])
+
+    @classmethod
+    def from_sequence(cls, shape: Shape, codes: NDArray[Any]) -> Self:
+        """Count the words that end at ``codes[order:]``, by sorting them."""
+        n = len(codes) - shape.order
+        shape.require_room(n)
+        packed = np.empty((n, shape.limbs), np.int64)
+        contexts.pack_words(jit.tasks(packed.size), codes, shape.order, shape.bits, packed)
+        if shape.limbs == 1:
+            frequencies = np.empty(n, np.int64)
+            packed.ravel().sort()
+            found = contexts.count_runs(packed.ravel(), frequencies)
+            packed, frequencies = _trimmed(packed, found), _trimmed(frequencies, found)
+        else:
+            packed, frequencies = sum_rows(packed)
+        gaps = int(not packed[0].any())
+        return cls(shape, packed[gaps:], frequencies[gaps:])
+
+    @classmethod
+    def from_codes(
+        cls, size: int, histories: NDArray[Any], symbols: NDArray[Any], weights: NDArray[np.int64]
+    ) -> Self:
+        """Sum the weights of rows of history and next symbol, which may repeat, in any order."""
+        shape = Shape(histories.shape[1], size)
+        packed = np.zeros((len(symbols), shape.limbs), np.int64)
+        tasks = jit.tasks(histories.size)
+        contexts.write_codes(tasks, histories, shape.bits, 0, packed)
+        contexts.write_codes(tasks, symbols[:, None], shape.bits, shape.order, packed)
+        return cls(shape, *sum_rows(packed, weights))
+
+    def histories(self, depth: int, rows: Any = slice(None)) -> NDArray[Any]:
+        """Return the newest `depth` symbols of each context, oldest first."""
+        return self._read(self.packed[rows], 0, depth)
+
+    def symbols(self) -> NDArray[Any]:
+        return self._read(self.packed, self.shape.order, 1).ravel()
+
+    def context_starts(self) -> NDArray[np.int64]:
+        """Return where each distinct context begins, and then the number of words."""
+        digits = contexts.LIMB_BITS // self.shape.bits
+        last = self.packed[:, -1] >> (digits - self.shape.order % digits) * self.shape.bits
+        fresh = np.ones(len(last) + 1, bool)
+        np.not_equal(last[1:], last[:-1], out=fresh[1:-1])
+        if self.shape.limbs > 1:
+            fresh[1:-1] |= (self.packed[1:, :-1] != self.packed[:-1, :-1]).any(axis=1)
+        return np.flatnonzero(fresh)
+
+    def recode(self, codes: NDArray[Any], size: int) -> Self:
+        """Move to an alphabet of `size` symbols, given each old code's new one and then a gap."""
+        histories = codes[self.histories(self.shape.order)]
+        return self.from_codes(size, histories, codes[self.symbols()], self.frequencies)
+
+    def plus(self, other: Self) -> Self:
+        if not len(self.packed) or not len(other.packed):
+            return self if len(self.packed) else other
+        room = len(self.packed) + len(other.packed)
+        self.shape.require_room(room)
+        packed, frequencies = np.empty((room, self.shape.limbs), np.int64), np.empty(room, np.int64)
+        found = contexts.add_words(*self[1:], *other[1:], packed, frequencies)
+        return type(self)(self.shape, _trimmed(packed, found), _trimmed(frequencies, found))
+
+    def _read(self, packed: NDArray[np.int64], first: int, width: int) -> NDArray[Any]:
+        codes = np.empty((len(packed), width), code_dtype(self.shape.size))
+        contexts.read_codes(jit.tasks(codes.size), packed, self.shape.bits, first, codes)
+        return codes
+
+
+def _trimmed(array: NDArray[Any], length: int) -> NDArray[Any]:
+    """Return the start of an array, without keeping much unused memory alive."""
+    return array[:length].copy() if 2 * length < len(array) else array[:length]
