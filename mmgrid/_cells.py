@@ -55,6 +55,14 @@ def strides(shape: Sequence[int], axes: Sequence[int]) -> Array:
     return steps
 
 
+def gather(table: Array, cells: Array) -> Array:
+    """Return a table's values at (k, m) `cells`, all of which are within its shape."""
+    out = np.empty(cells.shape[1], table.dtype)
+    steps = strides(table.shape, range(table.ndim))
+    kernels.gather(jit.tasks(cells.size), table.ravel(), steps, cells, out)
+    return out
+
+
 class Cells(abc.ABC):
     """Non-negative mass on the cells of a grid. Every operation returns new cells."""
 
@@ -178,7 +186,7 @@ class DenseCells(Cells):
         return DenseCells(self.mass.take(cell, axis))
 
     def lookup(self, coordinates: Array) -> Array:
-        return self.mass[tuple(coordinates.T)]
+        return gather(self.mass, coordinates.T)
 
 
 class SparseCells(Cells):
@@ -258,6 +266,55 @@ def collect(shape: Sequence[int], coordinates: Array, mass: Array) -> Cells:
     if not fits_dense(shape):
         coordinates, mass = sum_rows(coordinates, mass)
     return _in_order(shape, coordinates, mass)
+
+
+def cells_record(cells: Cells) -> dict[str, Array]:
+    """Return the arrays to save. Their form follows from the mass, so equal cells record alike."""
+    size, k = math.prod(cells.shape), len(cells.shape)
+    if fits_dense(cells.shape) or 8 * size <= (4 * k + 8) * int(np.count_nonzero(cells.mass)):
+        return {"mass": cells.dense()}
+    return dict(zip(("coordinates", "mass"), cells.occupied(), strict=True))
+
+
+def restore_cells(shape: Shape, record: dict[str, Any]) -> Cells:
+    """Rebuild cells of this shape from their record, trusting nothing in it."""
+    if "coordinates" not in record:
+        return checked_cells(record["mass"], shape)
+    coordinates, mass = np.asarray(record["coordinates"]), _checked_mass(record["mass"])
+    if (
+        coordinates.dtype.kind != "i"
+        or mass.ndim != 1
+        or coordinates.shape != (len(mass), len(shape))
+    ):
+        raise ValueError(f"the occupied cells are not rows of {len(shape)} whole coordinates")
+    if ((coordinates < 0) | (coordinates >= shape)).any():
+        raise ValueError(f"an occupied cell is outside the shape {shape}")
+    return collect(shape, coordinates, mass)
+
+
+def checked_cells(counts: Any, shape: Shape) -> Cells:
+    """Return a copy of a user's table as cells, or say what is wrong with it."""
+    if np.shape(counts) != shape:
+        raise ValueError(
+            f"counts have shape {np.shape(counts)}, but the axes have {shape} cells. An axis of n "
+            "cells has n + 1 edges: Grid.from_counts([3, 5], [[0, 1, 2]])"
+        )
+    return DenseCells(_checked_mass(counts))
+
+
+def _checked_mass(counts: Any) -> Array:
+    values = np.asarray(counts)
+    if values.dtype.kind not in "biuf" or np.ma.is_masked(counts):
+        kind = "masked" if values.dtype.kind in "biuf" else f"of dtype {values.dtype}"
+        raise ValueError(f"counts must be numbers, but these are {kind}. Use 0 for an empty cell.")
+    if not values.min(initial=0) >= 0:
+        cell = tuple(np.argwhere(~(values >= 0))[0].tolist())
+        raise ValueError(f"counts must be 0 or more, but cell {cell} holds {values[cell]}")
+    with np.errstate(over="ignore"):
+        total = values.sum(dtype=float)
+    if total >= (math.inf if values.dtype.kind == "f" else 2.0**63):
+        raise ValueError(f"counts sum to {total:g}, which is too large. Pass smaller floats.")
+    return np.array(values, np.float64 if values.dtype.kind == "f" else np.int64, order="C")
 
 
 def _in_order(shape: Sequence[int], coordinates: Array, mass: Array) -> Cells:

@@ -119,6 +119,34 @@ def scatter(coordinates: In, strides: In, mass: In, out: Out) -> None:
 
 
 @kernel(parallel=True)
+def gather(tasks: int, table: In, strides: In, cells: In, out: Out) -> None:
+    """Read a flat table at (k, m) `cells`."""
+    for task in prange(tasks):
+        start, stop = share(len(out), task, tasks)
+        for i in range(start, stop):
+            place = 0
+            for axis in range(len(strides)):
+                place += cells[axis, np.uint64(i)] * strides[axis]
+            out[np.uint64(i)] = table[np.uint64(place)]
+
+
+@kernel(parallel=True)
+def per_volume(
+    tasks: int, starts: In, sizes: In, cells: In, fractions: In, inside: In, values: Out
+) -> None:
+    """Divide `values` by the volumes of (k, m) `cells`: 0 off the axes, NaN at a missing point.
+
+    Cell c of an axis has the size ``sizes[starts[axis] + c]``.
+    """
+    for task in prange(tasks):
+        start, stop = share(len(values), task, tasks)
+        for axis in range(len(starts)):
+            for i in range(np.uint64(start), np.uint64(stop)):
+                density = values[i] / sizes[np.uint64(starts[axis] + cells[axis, i])]
+                values[i] = density if inside[axis, i] else density * 0.0 * fractions[axis, i]
+
+
+@kernel(parallel=True)
 def find_rows(tasks: int, rows: In, wanted: In, out: Out) -> None:
     """Find each wanted row among rows in lexicographic order; -1 where it is absent."""
     for task in prange(tasks):
