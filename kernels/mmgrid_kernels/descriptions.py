@@ -1,0 +1,141 @@
+"""Code lengths in nats, and the two moves that shorten them: relabelling nodes and merging parts.
+
+The Dirichlet code of counts c_a with total N, over A symbols with pseudo-count alpha, has length
+ln (A alpha)_N - sum_a ln (alpha)_(c_a), where (x)_n = Gamma(x + n) / Gamma(x).
+"""
+
+import math
+
+import numpy as np
+from numba import prange
+
+from mmgrid_kernels.elementary import log, polynomial
+from mmgrid_kernels.intrinsics import bits_float, float_bits
+from mmgrid_kernels.jit import In, Out, device, kernel, share
+
+#: A label travels in the lowest bits of its cost, so that one integer minimum finds both.
+MAX_LABELS = 1 << 10
+
+_STIRLING = (1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
+_LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+@device(inline=True)
+def log_gamma(x: float) -> float:
+    """Return ln Gamma(x) for x > 0 without a branch: Stirling's series at x + 6, good to 1e-11."""
+    z, pair = x + 6.0, x * (x + 5.0)
+    series = polynomial(1.0 / (z * z), _STIRLING) / z
+    rising = pair * (pair + 4.0) * (pair + 6.0)  # x (x + 1) ... (x + 5)
+    return (z - 0.5) * log(z) - z + _LOG_ROOT_TWO_PI + series - log(rising)
+
+
+@device
+def _log_rising(x: float, counts: In) -> float:
+    """Return the sum of ln (x)_c over `counts`."""
+    total, origin = 0.0, log_gamma(x)
+    for count in counts:
+        total += log_gamma(x + count) - origin
+    return total
+
+
+@kernel
+def dirichlet_lengths(
+    frequencies: In, totals: In, alphabet_size: int, pseudo_counts: In, out: Out
+) -> None:
+    """Sum the Dirichlet code over rows, given all their entries and totals, at each pseudo-count."""
+    for i in range(len(out)):
+        alpha = pseudo_counts[i]
+        out[i] = _log_rising(alphabet_size * alpha, totals) - _log_rising(alpha, frequencies)
+
+
+@device
+def _label_block(
+    starts: In, symbols: In, frequencies: In, surprises: In, prices: In, costs: Out, labels: Out
+) -> None:
+    n_parts = len(prices)
+    sums = np.empty(n_parts + 16)
+    for node in range(len(costs)):
+        for part in range(n_parts):
+            sums[part] = prices[part]
+        for entry in range(starts[node], starts[node + 1]):
+            count, symbol = float(frequencies[entry]), np.uint32(symbols[entry])
+            for part in range(n_parts):
+                sums[part] += count * surprises[symbol, part]
+        best = float_bits(math.inf)
+        for part in range(n_parts):  # floats that are not negative sort as their bits do
+            best = min(best, float_bits(sums[part]) & -MAX_LABELS | part)
+        costs[node], labels[node] = bits_float(best & -MAX_LABELS), best & (MAX_LABELS - 1)
+
+
+@kernel(parallel=True)
+def cheapest_labels(
+    tasks: int, starts: In, symbols: In, frequencies: In, surprises: In, prices: In,
+    costs: Out, labels: Out,
+) -> None:  # fmt: skip
+    """Give each row the part that minimises ``prices[part] + counts @ surprises[:, part]``."""
+    for task in prange(tasks):
+        a, b = share(len(costs), task, tasks)
+        _label_block(
+            starts[a : b + 1], symbols, frequencies, surprises, prices, costs[a:b], labels[a:b]
+        )
+
+
+@device
+def _merge_costs(table: In, own: In, offsets: In, signs: In, part: int, out: Out) -> None:
+    """Work out what merging `part` with each other part adds to the description."""
+    for other in range(len(out)):
+        out[other] = 0.0
+    for row in range(len(table)):
+        if table[row, part] > 0:
+            shifted, alone, sign = table[row, part] + offsets[row], own[row, part], signs[row]
+            for other in range(len(out)):
+                out[other] += sign * (log_gamma(shifted + table[row, other]) - own[row, other])
+            alone -= log_gamma(offsets[row])
+            for other in range(len(out)):
+                out[other] -= sign * alone
+
+
+@device
+def _nearest(costs: In, alive: In, part: int) -> int:
+    best, nearest = math.inf, part
+    for other in range(len(alive)):
+        if alive[other] and other != part and costs[part, other] < best:
+            best, nearest = costs[part, other], other
+    return nearest
+
+
+@kernel
+def agglomerate(table: Out, offsets: In, signs: In, pairs: Out, changes: Out) -> None:
+    """Merge the cheapest pair of columns of `table` until one is left, and list the merges.
+
+    A column costs the sum over its rows of ``signs * ln (offsets)_table``, and merging adds columns.
+    """
+    n_rows, n_parts = table.shape
+    own, costs = np.empty((n_rows, n_parts)), np.empty((n_parts, n_parts))
+    alive, nearest = np.empty(n_parts, np.bool_), np.empty(n_parts, np.int64)
+    for part in range(n_parts):
+        alive[part] = True
+        for row in range(n_rows):
+            own[row, part] = log_gamma(table[row, part] + offsets[row])
+    for part in range(n_parts):
+        _merge_costs(table, own, offsets, signs, part, costs[part])
+        nearest[part] = _nearest(costs, alive, part)
+    for step in range(n_parts - 1):
+        best, kept = math.inf, np.int64(0)
+        for part in range(n_parts):
+            if alive[part] and costs[part, nearest[part]] < best:
+                best, kept = costs[part, nearest[part]], part
+        gone = nearest[kept]
+        pairs[step, 0], pairs[step, 1], changes[step] = kept, gone, best
+        alive[gone] = False
+        for row in range(n_rows):
+            table[row, kept] += table[row, gone]
+            own[row, kept] = log_gamma(table[row, kept] + offsets[row])
+        _merge_costs(table, own, offsets, signs, kept, costs[kept])
+        for part in range(n_parts):
+            if alive[part]:
+                costs[part, kept] = costs[kept, part]
+                if part == kept or nearest[part] == kept or nearest[part] == gone:
+                    nearest[part] = _nearest(costs, alive, part)
+                elif costs[part, kept] < costs[part, nearest[part]]:
+                    nearest[part] = kept

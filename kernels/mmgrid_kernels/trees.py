@@ -1,0 +1,225 @@
+"""Walking a context tree: the law after each history, scores, simulation and the flow of mass.
+
+Nodes are numbered level by level from the root, 0. The children of a node are
+``first[node]:first[node + 1]``, in order of ``symbols``, the older symbol that each adds.
+Laws are sparse rows: P(a | law) is ``floors[law]``, plus ``excess[entry]`` if the row lists a.
+A negative code is a gap.
+"""
+
+import numpy as np
+from numba import prange
+
+from mmgrid_kernels.jit import In, Out, device, kernel, share
+
+# Up to this length, comparing with every entry beats the mispredictions of a binary search.
+_SHORT_ROW = 16
+
+
+@device(inline=True)
+def _find(symbols: In, start: int, stop: int, symbol: int) -> int:
+    """Return the place of a symbol in the ascending run ``symbols[start:stop]``, or -1."""
+    guess = start + symbol  # right whenever no smaller symbol is absent
+    if guess < stop and symbols[np.uint64(guess)] == symbol:
+        return guess
+    length = stop - start
+    while length > 1:
+        half = length >> 1
+        start += half * (symbols[np.uint64(start + half)] <= symbol)
+        length -= half
+    return start if length == 1 and symbols[np.uint64(start)] == symbol else -1
+
+
+@device(inline=True)
+def walk(first: In, symbols: In, codes: In, t: int, node: int) -> int:
+    """Descend from `node` by ``codes[t - 1]``, ``codes[t - 2]``, ... as far as the tree goes."""
+    while t > 0 and codes[t - 1] >= 0:
+        t -= 1
+        child = _find(symbols, first[node], first[node + 1], codes[t])
+        if child < 0:
+            break
+        node = child
+    return node
+
+
+@kernel(parallel=True)
+def locate(tasks: int, first: In, symbols: In, histories: In, nodes: Out) -> None:
+    """Find the longest known suffix of each row of `histories`."""
+    for task in prange(tasks):
+        start, stop = share(len(nodes), task, tasks)
+        for row in range(start, stop):
+            nodes[row] = walk(first, symbols, histories[row], histories.shape[1], np.int64(0))
+
+
+@device(inline=True)
+def _roll(key: int, known: int, code: int, bits: int, reach: int) -> tuple[int, int]:
+    """Shift a code into the key of the last `reach` codes, `known` of which follow any gap."""
+    if code < 0:
+        return 0, 0
+    return (key | np.int64(code) << (bits * reach)) >> bits, known + 1
+
+
+@device(inline=True)
+def _prime(codes: In, t: int, bits: int, reach: int) -> tuple[int, int]:
+    key, known = 0, 0
+    for before in range(max(0, t - reach), t):
+        key, known = _roll(key, known, codes[before], bits, reach)
+    return key, known
+
+
+@device
+def _laws_block(
+    first: In, symbols: In, law_of: In, jumps: In, bits: int, reach: int,
+    codes: In, start: int, laws: Out,
+) -> None:  # fmt: skip
+    key, known = _prime(codes, start, bits, reach)
+    for i in range(len(laws)):
+        t = start + i
+        law = jumps[np.uint64(key)]
+        if known < reach:
+            law = law_of[walk(first, symbols, codes, t, np.int64(0))]
+        elif law < 0:
+            law = law_of[walk(first, symbols, codes, t - reach, np.int64(~law))]
+        laws[i] = law
+        if t < len(codes):
+            key, known = _roll(key, known, codes[np.uint64(t)], bits, reach)
+
+
+@kernel(parallel=True)
+def laws_at(
+    tasks: int, first: In, symbols: In, law_of: In, jumps: In, bits: int, reach: int,
+    codes: In, offset: int, laws: Out,
+) -> None:  # fmt: skip
+    """Set ``laws[i]`` to the law that follows ``codes[:offset + i]``.
+
+    `jumps` spares the first `reach` steps of each walk. Its key is the last `reach` codes, of
+    `bits` bits each and the newest highest; it holds the law, or ``~node`` if the walk goes on.
+    """
+    for task in prange(tasks):
+        start, stop = share(len(laws), task, tasks)
+        _laws_block(
+            first, symbols, law_of, jumps, bits, reach, codes, offset + start, laws[start:stop]
+        )
+
+
+@device
+def _score_block(
+    starts: In, symbols: In, logs: In, log_floors: In, laws: In, codes: In, at_gap: float, out: Out
+) -> None:
+    for t in range(len(out)):
+        if codes[t] < 0:
+            out[t] = at_gap
+        else:
+            law = np.uint64(laws[t])
+            entry = _find(symbols, starts[law], starts[law + np.uint64(1)], codes[t])
+            out[t] = logs[entry] if entry >= 0 else log_floors[law]
+
+
+@kernel(parallel=True)
+def score(
+    tasks: int, starts: In, symbols: In, logs: In, log_floors: In,
+    laws: In, codes: In, at_gap: float, out: Out,
+) -> None:  # fmt: skip
+    """Look up the log-probability of each code under its law."""
+    for task in prange(tasks):
+        a, b = share(len(out), task, tasks)
+        _score_block(starts, symbols, logs, log_floors, laws[a:b], codes[a:b], at_gap, out[a:b])
+
+
+@device(inline=True)
+def _draw(cumulative: In, start: int, stop: int, uniform: float) -> int:
+    """Return the first entry of a row whose cumulative excess is above `uniform`, or `stop`."""
+    while stop - start > _SHORT_ROW:
+        middle = (start + stop) >> 1
+        if cumulative[middle] <= uniform:
+            start = middle + 1
+        else:
+            stop = middle
+    entry = start
+    for other in range(start, stop):
+        entry += cumulative[np.uint64(other)] <= uniform
+    return entry
+
+
+@device
+def _simulate_path(
+    first: In, symbols: In, law_of: In, jumps: In, bits: int, reach: int,
+    starts: In, outcomes: In, cumulative: In, floors: In, alphabet_size: int,
+    uniforms: In, offset: int, codes: Out,
+) -> None:  # fmt: skip
+    key, known = _prime(codes, offset, bits, reach)
+    for i in range(len(uniforms)):
+        t = offset + i
+        law = jumps[np.uint64(key)]
+        if known < reach:
+            law = law_of[walk(first, symbols, codes, t, np.int64(0))]
+        elif law < 0:
+            law = law_of[walk(first, symbols, codes, t - reach, np.int64(~law))]
+        stop = starts[law + 1]
+        entry = _draw(cumulative, starts[law], stop, uniforms[i])
+        if entry < stop:
+            code = outcomes[np.uint64(entry)]
+        elif floors[law] > 0:
+            code = min(int((1.0 - uniforms[i]) / floors[law]), alphabet_size - 1)
+        else:  # rounding left the row's sum just under 1
+            code = outcomes[stop - 1]
+        codes[t] = code
+        key, known = _roll(key, known, code, bits, reach)
+
+
+@kernel(parallel=True)
+def simulate(
+    tasks: int, first: In, symbols: In, law_of: In, jumps: In, bits: int, reach: int,
+    starts: In, outcomes: In, cumulative: In, floors: In, alphabet_size: int,
+    uniforms: In, offset: int, paths: Out,
+) -> None:  # fmt: skip
+    """Continue each row of `paths` from column `offset`, a symbol for each of its `uniforms`."""
+    for task in prange(tasks):
+        start, stop = share(len(paths), task, tasks)
+        for path in range(start, stop):
+            _simulate_path(
+                first, symbols, law_of, jumps, bits, reach,
+                starts, outcomes, cumulative, floors, alphabet_size,
+                uniforms[path], offset, paths[path],
+            )  # fmt: skip
+
+
+@kernel
+def running_sums(starts: In, values: In, out: Out) -> None:
+    """Cumulate `values` within each sparse row."""
+    for row in range(len(starts) - 1):
+        total = 0.0
+        for entry in range(starts[row], starts[row + 1]):
+            total += values[entry]
+            out[entry] = total
+
+
+@kernel
+def advance(
+    parents: In, prefixes: In, newest: In, floors: In, starts: In, targets: In, excess: In,
+    mass: Out, forecasts: Out,
+) -> None:  # fmt: skip
+    """Move `mass` over an automaton's states, a step for each row of `forecasts`, and add the law
+    of the symbol drawn to that row.
+
+    A state's listed symbols send ``excess`` to ``targets``. Its floor goes to every symbol, so it
+    is summed over subtrees: the state s·a gets the floors below s, less what its children get.
+    """
+    n = len(mass)
+    moved, below = np.empty(n), np.empty(n)
+    for step in range(len(forecasts)):
+        for state in range(n):
+            moved[state] = 0.0
+            below[state] = floors[state] * mass[state]
+        for state in range(n - 1, 0, -1):
+            below[parents[state]] += below[state]
+        for state in range(1, n):
+            moved[state] += below[prefixes[state]]
+            moved[parents[state]] -= below[prefixes[state]]
+        for state in range(n):
+            if mass[state] != 0:
+                for entry in range(starts[state], starts[state + 1]):
+                    moved[targets[entry]] += mass[state] * excess[entry]
+        mass[0] = 0.0
+        for state in range(1, n):
+            mass[state] = moved[state]
+            forecasts[step, newest[state]] += moved[state]

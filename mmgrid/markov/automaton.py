@@ -1,0 +1,152 @@
+"""A chain as a first-order process on contexts, for forecasts and the stationary law.
+
+Parts need not form a chain, and nor need a tree's leaves: after the context "0", the symbol 1 may
+call for "101". So the tree is grown until it holds every context without its newest symbol. Then
+the longest known suffix of a history, its *state*, and the next symbol decide the next state.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmgrid._limits import require_memory
+from mmgrid.markov.alphabet import GAP
+from mmgrid.markov.chain import Chain, Codes
+from mmgrid.markov.laws import Floats
+from mmgrid.markov.rows import Rows
+from mmgrid.markov.tree import Nodes, Tree
+from mmgrid_kernels import jit, trees
+
+# Factoring is exact however slowly the chain mixes, but fills in when there are many states.
+_FACTORED_STATES = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Automaton:
+    """A state is its `prefixes` state and its `newest` symbol; each of its `moves` has a target."""
+
+    tree: Tree
+    law_of: NDArray[np.int32]
+    prefixes: Nodes
+    newest: NDArray[np.int32]
+    floors: Floats
+    moves: Rows
+    targets: Nodes
+
+    @classmethod
+    def from_chain(cls, chain: Chain) -> Self:
+        laws, width = chain.laws, max(chain.tree.depth, 1)
+        tree = _closure(chain.tree, laws.rows.alphabet_size, width)
+        contexts = tree.contexts(np.arange(len(tree)), width)
+        law_of = chain.law_of[chain.tree.locate(contexts)]
+        n_moves = int(np.diff(laws.rows.starts)[law_of].sum())
+        require_memory(
+            40 * n_moves, f"the {n_moves:,} transitions between contexts", "Fit a lower order."
+        )
+        moves = laws.rows._replace(frequencies=laws.excess).take(law_of.astype(np.int64))
+        sources, targets = _sources(moves), np.empty(n_moves, np.int64)
+        for run in jit.slices(n_moves, 8 * width):
+            histories = np.column_stack((contexts[sources[run], 1:], moves.symbols[run]))
+            targets[run] = tree.locate(histories)
+        prefixes, newest = tree.locate(contexts[:, :-1]), contexts[:, -1].copy()
+        return cls(tree, law_of, prefixes, newest, laws.floors[law_of], moves, targets)
+
+    def forecast(self, history: Codes, steps: int) -> Floats:
+        """Return the law of each of the next `steps` symbols."""
+        mass = np.zeros(len(self.tree))
+        mass[self.tree.locate(history.astype(np.int32)[None])] = 1.0
+        return self._advance(mass, steps).clip(0)
+
+    def stationary(self) -> Floats:
+        """Return the stationary law of the state, or raise ValueError if there are several."""
+        if not self.floors.all():
+            self._require_one_closed_class()
+        mass = self._iterate() if len(self.tree) > _FACTORED_STATES else None
+        mass = (self._factor() if mass is None else mass).clip(0)
+        return mass / mass.sum()
+
+    def _advance(self, mass: Floats, steps: int) -> Floats:
+        starts, _, excess, size = self.moves
+        forecasts = np.zeros((steps, size))
+        for run in jit.slices(steps, 8 * len(mass) + len(excess)):
+            trees.advance(
+                self.tree.parents, self.prefixes, self.newest, self.floors,
+                starts, self.targets, excess, mass, forecasts[run],
+            )  # fmt: skip
+        return forecasts
+
+    def _require_one_closed_class(self) -> None:
+        from scipy.sparse import csgraph, csr_array
+
+        starts, _, excess, _ = self.moves
+        graph = csr_array((excess, self.targets, starts), shape=(len(self.tree),) * 2, copy=True)
+        n_classes, classes = csgraph.connected_components(graph, connection="strong")
+        sources, targets = classes[_sources(self.moves)], classes[self.targets]
+        if (closed := n_classes - len(np.unique(sources[sources != targets]))) > 1:
+            raise ValueError(
+                f"the stationary law is not unique: the chain has {closed} closed classes, and "
+                "stays in whichever it enters. forecast(history, steps) gives the law from a start."
+            )
+
+    def _iterate(self) -> Floats | None:
+        """Solve (I - P' + w 1') x = w by GMRES, for uniform w; return None if that stalls."""
+        from scipy.sparse.linalg import LinearOperator, gmres
+
+        n = len(self.tree)
+
+        def apply(mass: Floats) -> Floats:
+            moved = np.array(mass)
+            self._advance(moved, 1)
+            return mass - moved + mass.sum() / n
+
+        operator = LinearOperator((n, n), apply, dtype=np.float64)
+        mass, failed = gmres(
+            operator, np.full(n, 1 / n), rtol=0, atol=1e-13, restart=40, maxiter=50
+        )
+        return None if failed else mass
+
+    def _factor(self) -> Floats:
+        """Solve the balance equations for the mass, and for its floors summed over subtrees."""
+        from scipy.sparse import csc_array
+        from scipy.sparse.linalg import splu
+
+        n, sources = len(self.tree), _sources(self.moves)
+        states, parents = np.arange(n), self.tree.parents
+        # Summing what leaves a state keeps the tiny rates that 1 - P(stay) would round away.
+        moving = np.where(sources == self.targets, 0.0, self.moves.frequencies)
+        leaving = np.bincount(sources, moving, n) + self.floors * self.moves.alphabet_size
+        others, deep = states[1:], np.flatnonzero(parents)
+        blocks = [  # (equation, unknown, coefficient), as in trees.advance
+            (0, states, 1.0),  # no mass returns to the root, so its equation is that of the total
+            (others, others, leaving[1:]),
+            (self.targets, sources, -moving),
+            (others, n + self.prefixes[1:], -1.0),
+            (parents[deep], n + self.prefixes[deep], 1.0),
+            (n + states, n + states, 1.0),
+            (n + states, states, -self.floors),
+            (n + parents[1:], n + others, -1.0),
+        ]
+        entries = zip(*(np.broadcast_arrays(*block) for block in blocks), strict=True)
+        rows, columns, values = map(np.concatenate, entries)
+        system = csc_array((values, (rows, columns)), shape=(2 * n, 2 * n))
+        return splu(system).solve(np.eye(1, 2 * n)[0])[:n]
+
+
+def _closure(tree: Tree, alphabet_size: int, width: int) -> Tree:
+    """Add to a tree every single symbol, and every context without its newest symbols."""
+    missing = np.full((alphabet_size, width), GAP, np.int32)
+    missing[:, -1] = np.arange(alphabet_size)
+    contexts = [missing, tree.contexts(np.arange(len(tree)), width)]
+    while len(contexts[-1]):
+        prefixes = np.roll(contexts[-1], 1, axis=1)
+        prefixes[:, 0] = GAP
+        contexts.append(
+            prefixes[tree.depths[tree.locate(prefixes)] < (prefixes != GAP).sum(axis=1)]
+        )
+    return Tree.spanning(np.concatenate(contexts))
+
+
+def _sources(moves: Rows) -> Nodes:
+    return np.repeat(np.arange(len(moves.starts) - 1), np.diff(moves.starts))

@@ -1,0 +1,158 @@
+"""The default search, for the tree and the partition with the shortest description.
+
+From each of a few starts it alternates three moves, and keeps the shortest description seen:
+
+1. given the parts' laws and the prices of labels and splits, find the best tree and labels exactly,
+   in one pass from the leaves up;
+2. pool the counts again;
+3. once that is stable, merge the closest parts.
+
+The starts are trees pruned at several penalties, and full depths grouped by their most frequent
+next symbol. Only the second kind finds memory that no shorter context hints at.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmgrid.markov.description import Description, describe, naming_length, shortest
+from mmgrid.markov.suffixes import Labels, Suffixes
+from mmgrid_kernels import descriptions, jit
+from mmgrid_kernels.suffixes import ABSENT
+
+# Shares of a leaf's own parameters that the pruned trees charge it.
+_START_PENALTIES = (1.0, 0.5, 0.25)
+_MODAL_STARTS = 2
+# The search drops the subtrees that pay least until about this many nodes are left.
+_NODES = 1 << 15
+_MAX_PARTS = 512
+# Merging K parts on A symbols takes K^2 A steps, which bounds K on large alphabets.
+_MERGING_STEPS = 1 << 28
+# Rounds of merging that may fail to shorten the description before a start is given up.
+_PATIENCE = 2
+
+
+class _Parts(NamedTuple):
+    """Each part's pooled counts, as a column of `table`, and its number of leaves."""
+
+    table: NDArray[np.float64]
+    sizes: NDArray[np.float64]
+
+
+def search(suffixes: Suffixes) -> tuple[Suffixes, Description]:
+    """Return the suffixes that were worth searching, and the best model found on them."""
+    suffixes = _promising(suffixes)
+    best = describe(suffixes, suffixes.cut(0)[0])
+    tried = {best.length}
+    for start in _starts(suffixes):
+        if start.length not in tried:
+            tried.add(start.length)
+            best = shortest(best, start, _refine(suffixes, start, tried))
+    return suffixes, best
+
+
+def group_by_mode(suffixes: Suffixes, depth: int) -> Labels:
+    """Cut the tree at `depth`, and label each leaf with its most frequent next symbol."""
+    labels, _ = suffixes.cut(depth)
+    first = suffixes.tree.first
+    leaves = (labels >= 0) | ((labels != ABSENT) & (first[:-1] == first[1:]))
+    return np.where(leaves, suffixes.modes, labels)
+
+
+def _pruned(suffixes: Suffixes, penalty: float) -> Labels:
+    """Prune the tree, charging a leaf one bit and that share of the cost of its own law."""
+    return suffixes.prune(suffixes.fits + penalty * (suffixes.codes - suffixes.fits) + math.log(2))
+
+
+def _promising(suffixes: Suffixes) -> Suffixes:
+    """Drop the subtrees that are least likely to pay for their splits, but keep the top levels."""
+    levels = suffixes.tree.levels
+    keep = _pruned(suffixes, 1.0) != ABSENT
+    for penalty in (0.5, 0.25, 0.0):
+        more = _pruned(suffixes, penalty) != ABSENT
+        if np.count_nonzero(more) > _NODES:
+            keep[: levels[levels <= _NODES][-1]] = True
+            break
+        keep = more
+    return suffixes.restrict(np.flatnonzero(keep))
+
+
+def _starts(suffixes: Suffixes) -> Iterator[Description]:
+    for penalty in _START_PENALTIES:
+        yield describe(suffixes, _pruned(suffixes, penalty))
+    depths = range(1, suffixes.tree.depth + 1)
+    modal = (describe(suffixes, group_by_mode(suffixes, depth)) for depth in depths)
+    yield from sorted(modal, key=lambda start: start.length)[:_MODAL_STARTS]
+
+
+def _refine(suffixes: Suffixes, current: Description, tried: set[float]) -> Description:
+    """Alternate merging and relabelling, until that fails or meets a model already `tried`."""
+    best = current = _settle(suffixes, current, _merge(current, least=0))
+    failures = 0
+    while failures < _PATIENCE and len(current.sizes) > 1:
+        current = _settle(suffixes, current, _merge(current, least=1 + len(current.sizes) // 16))
+        failures = 0 if _improves(current, best) else failures + 1
+        best = shortest(best, current)
+        if current.length in tried:
+            break
+        tried.add(current.length)
+    return best
+
+
+def _improves(new: Description, old: Description) -> bool:
+    return new.length < old.length * (1 - 2e-6) - 0.01
+
+
+def _settle(suffixes: Suffixes, last: Description, parts: _Parts) -> Description:
+    current = _relabel(suffixes, last, parts)
+    while _improves(following := _relabel(suffixes, current, _largest(current)), current):
+        current = following
+    return shortest(current, following)
+
+
+def _relabel(suffixes: Suffixes, last: Description, parts: _Parts) -> Description:
+    """Find the best tree and labels for these parts, at the rates of splitting of `last`."""
+    smoothed = parts.table + last.pseudo_count
+    surprises = np.log(smoothed.sum(axis=0) / smoothed)
+    prices = np.log(parts.sizes.sum() / parts.sizes)
+    rates = np.log((last.shape.sum(axis=1, keepdims=True) + 1) / (last.shape + 0.5))
+    starts, symbols, frequencies, _ = suffixes.rows
+    costs, labels = np.empty(len(starts) - 1), np.empty(len(starts) - 1, np.int64)
+    work = len(symbols) * (4 + len(prices) / 8)
+    for run in jit.slices(len(costs), work / len(costs)):
+        descriptions.cheapest_labels(
+            jit.tasks(work), starts[run.start : run.stop + 1], symbols, frequencies,
+            surprises, prices, costs[run], labels[run],
+        )  # fmt: skip
+    return describe(suffixes, suffixes.prune(costs, labels, rates))
+
+
+def _largest(model: Description) -> _Parts:
+    """Return the parts, or the most frequent ones if there are too many to compare."""
+    pooled, sizes = model.pooled, model.sizes
+    most = min(_MAX_PARTS, 2 + math.isqrt(_MERGING_STEPS // pooled.alphabet_size))
+    if len(sizes) > most:
+        kept = np.argsort(-model.totals, kind="stable")[:most]
+        pooled, sizes = pooled.take(kept), sizes[kept]
+    return _Parts(np.array(pooled.dense().T, np.float64, order="C"), sizes.astype(np.float64))
+
+
+def _merge(model: Description, *, least: int) -> _Parts:
+    """Merge the closest parts, `least` times or more, as far as shortens the description most."""
+    table, sizes = _largest(model)
+    (size, n_parts), alpha, n_leaves = table.shape, model.pseudo_count, int(sizes.sum())
+    # The terms of the description that belong to one part: its counts, their total and its size.
+    terms = np.vstack((table, table.sum(axis=0), sizes))
+    offsets, signs = np.full(size + 2, alpha), np.full(size + 2, -1.0)
+    offsets[-2:], signs[-2] = (size * alpha, 1.0), 1.0
+    pairs, changes = np.empty((n_parts - 1, 2), np.int64), np.zeros(n_parts)
+    descriptions.agglomerate(terms, offsets, signs, pairs, changes[1:])
+    lengths = changes.cumsum() + [naming_length(n_leaves, k) for k in range(n_parts, 0, -1)]
+    least = min(least, n_parts - 1)
+    for kept, gone in pairs[: least + lengths[least:].argmin()].tolist():
+        table[:, kept] += table[:, gone]
+        sizes[kept], sizes[gone] = sizes[kept] + sizes[gone], 0
+    return _Parts(table[:, sizes > 0], sizes[sizes > 0])
