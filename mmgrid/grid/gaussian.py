@@ -18,8 +18,11 @@ from numpy.typing import ArrayLike, NDArray
 from mmgrid._display import Summarised
 from mmgrid._limits import require_memory
 from mmgrid._values import frozen
+from mmgrid.grid.axes import Axes
+from mmgrid.grid.axis import Axis
 from mmgrid.grid.laws import Law, as_law
 from mmgrid.grid.normal import normal_cdf
+from mmgrid.grid.reading import Reader
 from mmgrid_kernels import gaussian as kernels
 from mmgrid_kernels import jit
 
@@ -59,7 +62,9 @@ class GaussianCopula(Summarised):
             if not np.iterable(margins):
                 raise TypeError(f"margins must hold one distribution a variable: {_EXAMPLE}")
             margins = {f"x{i + 1}": margin for i, margin in enumerate(margins)}
-        self._names, self._margins = tuple(margins), tuple(margins.values())
+        # These axes only name the variables, so that points are read as a grid reads them.
+        self._axes = Axes(Axis(str(name), edges=[0, 1]) for name in margins)
+        self._margins = tuple(margins.values())
         self._laws = [as_law(margin, name) for name, margin in margins.items()]
         self._corr = frozen(np.array(corr, float))
         self._factor = _cholesky(self._corr, len(margins))
@@ -77,10 +82,10 @@ class GaussianCopula(Summarised):
     @property
     def names(self) -> tuple[str, ...]:
         """The name of each variable."""
-        return self._names
+        return self._axes.names
 
     def __repr__(self) -> str:
-        return f"GaussianCopula of {', '.join(map(str, self.names))}\n{self.corr}"
+        return f"GaussianCopula of {', '.join(self.names)}\n{self.corr}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return GaussianCopula, (self.corr, dict(zip(self.names, self.margins, strict=True)))
@@ -126,11 +131,11 @@ class GaussianCopula(Summarised):
         return self._evaluate(lambda _, scores: self._normal_cdf(scores), points)
 
     def _evaluate(self, function: Callable[[Array, Array], Array], points: Any) -> Any:
-        columns, single = _as_points(points, self.names)
+        columns, single = self._axes.columns(points)
         out = np.empty(len(columns[0]))
         for start in range(0, len(out), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            values = np.array([column[rows] for column in columns], float)
+            values = Reader([column[rows] for column in columns]).floats()
             scores = np.array([law.scores(x) for law, x in zip(self._laws, values, strict=True)])
             missing = np.isnan(scores).any(axis=0)
             scores[:, missing] = 0.0
@@ -199,8 +204,3 @@ def as_size(size: Any, name: str, *, least: int) -> int:
     if rows < least:
         raise ValueError(f"{name} must be at least {least}, not {size}")
     return rows
-
-
-def _as_points(points: Any, names: Sequence[str]) -> tuple[Sequence[Array], bool]:
-    points = np.asarray(points, float)
-    return list(np.atleast_2d(points).T), points.ndim == 1
