@@ -42,7 +42,7 @@ def _log_rising(x: float, counts: In) -> float:
 def dirichlet_lengths(
     frequencies: In, totals: In, alphabet_size: int, pseudo_counts: In, out: Out
 ) -> None:
-    """Sum the Dirichlet code over rows, given all their entries and totals, at each pseudo-count."""
+    """Sum the Dirichlet code over rows, given their entries and totals, at each pseudo-count."""
     for i in range(len(out)):
         alpha = pseudo_counts[i]
         out[i] = _log_rising(alphabet_size * alpha, totals) - _log_rising(alpha, frequencies)
@@ -105,10 +105,11 @@ def _nearest(costs: In, alive: In, part: int) -> int:
 
 
 @kernel
-def agglomerate(table: Out, offsets: In, signs: In, pairs: Out, changes: Out) -> None:
+def agglomerate(table: Out, offsets: In, signs: In, merges: Out, changes: Out) -> None:
     """Merge the cheapest pair of columns of `table` until one is left, and list the merges.
 
-    A column costs the sum over its rows of ``signs * ln (offsets)_table``, and merging adds columns.
+    A column costs the sum over its rows of ``signs * ln (offsets)_table``; merging adds them.
+    A merge is listed as the column kept, the column gone, and their entries in the last row.
     """
     n_rows, n_parts = table.shape
     own, costs = np.empty((n_rows, n_parts)), np.empty((n_parts, n_parts))
@@ -126,7 +127,8 @@ def agglomerate(table: Out, offsets: In, signs: In, pairs: Out, changes: Out) ->
             if alive[part] and costs[part, nearest[part]] < best:
                 best, kept = costs[part, nearest[part]], part
         gone = nearest[kept]
-        pairs[step, 0], pairs[step, 1], changes[step] = kept, gone, best
+        merges[step, 0], merges[step, 1], changes[step] = kept, gone, best
+        merges[step, 2], merges[step, 3] = table[n_rows - 1, kept], table[n_rows - 1, gone]
         alive[gone] = False
         for row in range(n_rows):
             table[row, kept] += table[row, gone]

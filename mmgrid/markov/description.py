@@ -3,16 +3,15 @@
 It has four terms:
 
 - the tree: whether each node is a leaf, by a Dirichlet(1/2) code for each depth;
-- the partition of its N leaves into K parts of n_k leaves: K, then the sizes, then the labels up to
-  their names, ln N + ln C(N - 1, K - 1) + ln(N! / prod n_k!) - ln K!. That is only ln N when there
-  is one part, or a part for each leaf;
-- the Dirichlet code of each part's pooled counts, at the best pseudo-count between 1/A and 1/2;
+- the partition of its leaves, by the shorter of two codes. One takes all partitions as equally
+  likely, which suits a small tree. The other is the Dirichlet(1) code of the labels, less ln K!
+  because the names of the K parts do not matter, which suits many leaves in few parts;
+- the Dirichlet code of each part's pooled counts, at the best pseudo-count between 1/A and 2;
 - the escapes of the inner nodes, which code the symbols with short histories.
 """
 
 import functools
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +21,7 @@ from mmgrid.markov.suffixes import Labels, Suffixes
 from mmgrid_kernels import descriptions
 from mmgrid_kernels.suffixes import INNER
 
-_HALF, _ONE = np.array([0.5]), np.array([1.0])
+_HALF = np.array([0.5])
 
 
 class Description(NamedTuple):
@@ -61,18 +60,44 @@ def describe(suffixes: Suffixes, labels: Labels) -> Description:
     data = _dirichlet(pooled.frequencies, totals, pooled.alphabet_size, alphas)
     length = (
         _dirichlet(shape.ravel(), shape.sum(axis=1), 2, _HALF)[0]
-        + naming_length(len(leaves), len(sizes))
-        + _dirichlet(sizes, np.array([len(leaves)]), 1, _ONE)[0]
+        + partition_length(len(leaves), len(sizes), log_factorials(len(leaves))[sizes].sum())
         + data.min()
         + suffixes.escapes[inner].sum()
     )
     return Description(length, labels, shape, sizes, pooled, totals, alphas[data.argmin()])
 
 
-def naming_length(n_leaves: int, n_parts: int) -> float:
-    """Return the terms of a partition's length that do not depend on the sizes of its parts."""
-    log_factorials = (math.lgamma(m + 1) for m in (n_parts - 1, n_leaves - n_parts, n_parts))
-    return math.lgamma(n_leaves + 1) - sum(log_factorials)
+def partition_length(n_leaves: int, n_parts: Any, log_orderings: Any) -> Any:
+    """Return the length of partitions, given the sum of ln(size!) over the parts of each."""
+    table = log_factorials(n_leaves)
+    labels = table[n_parts + n_leaves - 1] - table[n_parts - 1] - log_orderings
+    return np.minimum(labels - table[n_parts], _log_bell(n_leaves))
+
+
+def label_prices(sizes: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Return about what one more leaf in each part adds to the length of a partition."""
+    n = int(sizes.sum())
+    if partition_length(n, len(sizes), log_factorials(n)[sizes].sum()) < _log_bell(n):
+        return np.log(n / sizes)
+    return np.full(len(sizes), _log_bell(n + 1) - _log_bell(n))
+
+
+def log_factorials(n: int) -> NDArray[np.float64]:
+    """Return ln k! for k from 0 to beyond 2n."""
+    return _log_factorials(max(256, 2 << n.bit_length()))
+
+
+@functools.lru_cache(maxsize=4)
+def _log_factorials(size: int) -> NDArray[np.float64]:
+    return np.log(np.arange(size).clip(1)).cumsum()
+
+
+@functools.lru_cache(maxsize=1024)
+def _log_bell(n: int) -> float:
+    """Return the log of the number of partitions of n things, by Dobinski's formula."""
+    k = np.arange(1, n // 4 + 64)
+    terms = n * np.log(k) - log_factorials(n)[k]
+    return float(terms.max() + np.log(np.exp(terms - terms.max()).sum()) - 1)
 
 
 def shortest(*candidates: Description) -> Description:
@@ -93,6 +118,5 @@ def _dirichlet(
 
 @functools.lru_cache(maxsize=16)
 def _pseudo_counts(alphabet_size: int) -> NDArray[np.float64]:
-    """Return the pseudo-counts to try: from 1/2 down to 1/A, at most a factor of 2 apart."""
-    size = max(alphabet_size, 2)
-    return np.geomspace(0.5, 1 / size, math.ceil(math.log2(size)))
+    """Return the pseudo-counts to try: 2, 1, 1/2, ... down to 1/A."""
+    return 2 * 0.5 ** np.arange(max(alphabet_size, 2).bit_length() + 1)

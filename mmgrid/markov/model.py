@@ -37,7 +37,7 @@ class PartitionMarkov(Saved, Summarised):
     ...     [["00", "01"], ["10", "11"]], [[0.4, 0.6], [0.2, 0.8]], alphabet="01"
     ... )
     >>> truth
-    PartitionMarkov(order=2, 2 parts, alphabet=Alphabet('01'))
+    PartitionMarkov(order=2, 2 parts, Alphabet('01'))
       0  {'0': 0.400, '1': 0.600}  after '00', '01'
       1  {'0': 0.200, '1': 0.800}  after '10', '11'
     >>> mg.PartitionMarkov.fit(truth.simulate(20_000, rng=0)).parts
@@ -234,7 +234,8 @@ class PartitionMarkov(Saved, Summarised):
 
         Examples
         --------
-        >>> m = mg.PartitionMarkov.from_parts([["a"], ["b"]], [[0.9, 0.1], [0.5, 0.5]], alphabet="ab")
+        >>> laws = [[0.9, 0.1], [0.5, 0.5]]
+        >>> m = mg.PartitionMarkov.from_parts([["a"], ["b"]], laws, alphabet="ab")
         >>> m.forecast("b", 2)
         array([[0.5, 0.5],
                [0.7, 0.3]])
@@ -246,11 +247,12 @@ class PartitionMarkov(Saved, Summarised):
         return self._automaton.forecast(self._recent(history), steps)
 
     def log_prob(self, x: Any) -> Any:
-        """Return ln P(x[t] | x[:t]) for every t, and NaN at a gap; for `Sequences`, a list of these.
+        """Return ln P(x[t] | x[:t]) for every t, and NaN at a gap; for `Sequences`, a list.
 
         Examples
         --------
-        >>> m = mg.PartitionMarkov.from_parts([["a"], ["b"]], [[0.9, 0.1], [0.5, 0.5]], alphabet="ab")
+        >>> laws = [[0.9, 0.1], [0.5, 0.5]]
+        >>> m = mg.PartitionMarkov.from_parts([["a"], ["b"]], laws, alphabet="ab")
         >>> np.exp(m.log_prob(["a", "b", "b", None, "a"]))
         array([0.7, 0.1, 0.5, nan, 0.7])
         """
@@ -333,7 +335,8 @@ class PartitionMarkov(Saved, Summarised):
 
         Examples
         --------
-        >>> m = mg.PartitionMarkov.from_parts([["a"], ["b"]], [[0.8, 0.2], [0.6, 0.4]], alphabet="ab")
+        >>> laws = [[0.8, 0.2], [0.6, 0.4]]
+        >>> m = mg.PartitionMarkov.from_parts([["a"], ["b"]], laws, alphabet="ab")
         >>> m.stationary()
         array([0.75, 0.25])
         """
@@ -353,12 +356,12 @@ class PartitionMarkov(Saved, Summarised):
     def __repr__(self) -> str:
         parts = f"{self.n_parts:,} part{'s' * (self.n_parts != 1)}"
         fitted = f", n={self.n:,}, bic={self.bic:,.1f}" if self.n else ""
-        title = f"PartitionMarkov(order={self.order}, {parts}{fitted}, alphabet={self._alphabet!r})"
+        title = f"PartitionMarkov(order={self.order}, {parts}{fitted}, {self._alphabet!r})"
         return "\n".join([title, *summarise_parts(self._chain, self._alphabet)])
 
     @cached_property
     def _parts(self) -> tuple[tuple[Any, ...], ...]:
-        return spell_parts(self._chain, self._alphabet)
+        return tuple(tuple(contexts) for contexts, _ in spell_parts(self._chain, self._alphabet))
 
     @cached_property
     def _probabilities(self) -> Floats:

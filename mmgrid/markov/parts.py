@@ -40,41 +40,42 @@ def chain_from_parts(parts: Iterable[Any], probabilities: ArrayLike, alphabet: A
     return Chain(tree, law_of.astype(np.int32), part_of, laws, n_parts, order, 0, np.nan)
 
 
-def spell_parts(chain: Chain, alphabet: Alphabet) -> tuple[tuple[Any, ...], ...]:
-    """Return the contexts of each part."""
-    leaves, bounds = _members(chain)
-    contexts = _spell(chain.tree, leaves, alphabet)
-    return tuple(tuple(contexts[a:b]) for a, b in itertools.pairwise(bounds.tolist()))
+def spell_parts(
+    chain: Chain, alphabet: Alphabet, n_parts: int | None = None, n_contexts: int | None = None
+) -> list[tuple[list[Any], int]]:
+    """Return the first contexts of the first parts, or all, and how many each part has."""
+    nodes = chain.tree.reading_order(chain.tree.depth)
+    nodes = nodes[np.argsort(chain.law_of[nodes], kind="stable")]
+    sizes = np.bincount(chain.law_of)[: chain.n_parts][:n_parts]
+    taken = sizes.clip(max=n_contexts or len(nodes))
+    ends = np.cumsum(taken)
+    places = np.repeat(np.cumsum(sizes) - sizes - ends + taken, taken) + np.arange(ends[-1])
+    contexts = _spell(chain.tree, nodes[places], alphabet)
+    runs = itertools.starmap(slice, itertools.pairwise([0, *ends.tolist()]))
+    return list(zip(map(contexts.__getitem__, runs), sizes.tolist(), strict=True))
 
 
 def summarise_parts(chain: Chain, alphabet: Alphabet) -> list[str]:
     """Return a line for each of the first parts, with its law and its first contexts."""
-    leaves, bounds = _members(chain)
     lines = []
-    for part in range(min(chain.n_parts, _SHOWN_PARTS)):
-        members, law = leaves[bounds[part] : bounds[part + 1]], chain.laws.row(part)
-        contexts = [repr(c) for c in _spell(chain.tree, members[:_SHOWN_CONTEXTS], alphabet)]
-        if len(members) > _SHOWN_CONTEXTS:
-            contexts.append(f"and {len(members) - _SHOWN_CONTEXTS:,} more")
+    for part, (first, size) in enumerate(
+        spell_parts(chain, alphabet, _SHOWN_PARTS, _SHOWN_CONTEXTS)
+    ):
+        more = f" and {size - len(first):,} more" if size > len(first) else ""
+        law = chain.laws.row(part)
         likeliest = np.sort(np.argsort(-law, kind="stable")[:_SHOWN_SYMBOLS])
         chances = [f"{alphabet.labels[a]!r}: {law[a]:.3f}" for a in likeliest]
         chances += ["..."] * (len(law) > _SHOWN_SYMBOLS)
-        lines.append(f"{part:>3}  {{{', '.join(chances)}}}  after {', '.join(contexts)}")
+        lines.append(
+            f"{part:>3}  {{{', '.join(chances)}}}  after {', '.join(map(repr, first))}{more}"
+        )
     if chain.n_parts > _SHOWN_PARTS:
         lines.append(f"     and {chain.n_parts - _SHOWN_PARTS:,} more parts")
     return lines
 
 
-def _members(chain: Chain) -> tuple[Nodes, Nodes]:
-    """Return the leaves, by part and then in reading order, and where each part starts."""
-    nodes = chain.tree.reading_order(chain.tree.depth)
-    nodes = nodes[np.argsort(chain.law_of[nodes], kind="stable")]
-    bounds = np.searchsorted(chain.law_of[nodes], np.arange(chain.n_parts + 1))
-    return nodes[: bounds[-1]], bounds
-
-
 def _spell(tree: Tree, nodes: Nodes, alphabet: Alphabet) -> list[Any]:
-    return [alphabet.spell(row[row != GAP]) for row in tree.contexts(nodes, tree.depth)]
+    return list(map(alphabet.spell, tree.contexts(nodes, tree.depth).tolist()))
 
 
 def _read_contexts(parts: Iterable[Any], alphabet: Alphabet) -> tuple[NDArray[np.int32], Nodes]:

@@ -18,13 +18,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mmgrid.markov.description import Description, describe, naming_length, shortest
+from mmgrid.markov.description import (
+    Description,
+    describe,
+    label_prices,
+    log_factorials,
+    partition_length,
+    shortest,
+)
 from mmgrid.markov.suffixes import Labels, Suffixes
 from mmgrid_kernels import descriptions, jit
 from mmgrid_kernels.suffixes import ABSENT
 
 # Shares of a leaf's own parameters that the pruned trees charge it.
-_START_PENALTIES = (1.0, 0.5, 0.25)
+_SHARES = (1.0, 0.5, 0.25)
+_LABEL_PRICE = 2.0
 _MODAL_STARTS = 2
 # The search drops the subtrees that pay least until about this many nodes are left.
 _NODES = 1 << 15
@@ -39,7 +47,7 @@ class _Parts(NamedTuple):
     """Each part's pooled counts, as a column of `table`, and its number of leaves."""
 
     table: NDArray[np.float64]
-    sizes: NDArray[np.float64]
+    sizes: NDArray[np.int64]
 
 
 def search(suffixes: Suffixes) -> tuple[Suffixes, Description]:
@@ -62,27 +70,29 @@ def group_by_mode(suffixes: Suffixes, depth: int) -> Labels:
     return np.where(leaves, suffixes.modes, labels)
 
 
-def _pruned(suffixes: Suffixes, penalty: float) -> Labels:
-    """Prune the tree, charging a leaf one bit and that share of the cost of its own law."""
-    return suffixes.prune(suffixes.fits + penalty * (suffixes.codes - suffixes.fits) + math.log(2))
+def _pruned(suffixes: Suffixes, share: float) -> Labels:
+    """Prune the tree, charging a leaf that share of the cost of a law of its own.
+
+    It also pays a bit for the tree, and for the rest of its law about the price of a label.
+    """
+    label = math.log(2) + (1 - share) * _LABEL_PRICE
+    return suffixes.prune(suffixes.fits + share * (suffixes.codes - suffixes.fits) + label)
 
 
 def _promising(suffixes: Suffixes) -> Suffixes:
-    """Drop the subtrees that are least likely to pay for their splits, but keep the top levels."""
-    levels = suffixes.tree.levels
-    keep = _pruned(suffixes, 1.0) != ABSENT
-    for penalty in (0.5, 0.25, 0.0):
-        more = _pruned(suffixes, penalty) != ABSENT
-        if np.count_nonzero(more) > _NODES:
-            keep[: levels[levels <= _NODES][-1]] = True
+    """Keep the top levels, and below them the subtrees that might pay for their splits."""
+    for share in sorted(_SHARES):
+        keep = _pruned(suffixes, share) != ABSENT
+        if np.count_nonzero(keep) <= _NODES:
             break
-        keep = more
+    levels = suffixes.tree.levels
+    keep[: levels[levels <= min(_NODES, 64 + suffixes.totals[0] / 4)][-1]] = True
     return suffixes.restrict(np.flatnonzero(keep))
 
 
 def _starts(suffixes: Suffixes) -> Iterator[Description]:
-    for penalty in _START_PENALTIES:
-        yield describe(suffixes, _pruned(suffixes, penalty))
+    for share in _SHARES:
+        yield describe(suffixes, _pruned(suffixes, share))
     depths = range(1, suffixes.tree.depth + 1)
     modal = (describe(suffixes, group_by_mode(suffixes, depth)) for depth in depths)
     yield from sorted(modal, key=lambda start: start.length)[:_MODAL_STARTS]
@@ -117,7 +127,7 @@ def _relabel(suffixes: Suffixes, last: Description, parts: _Parts) -> Descriptio
     """Find the best tree and labels for these parts, at the rates of splitting of `last`."""
     smoothed = parts.table + last.pseudo_count
     surprises = np.log(smoothed.sum(axis=0) / smoothed)
-    prices = np.log(parts.sizes.sum() / parts.sizes)
+    prices = label_prices(parts.sizes)
     rates = np.log((last.shape.sum(axis=1, keepdims=True) + 1) / (last.shape + 0.5))
     starts, symbols, frequencies, _ = suffixes.rows
     costs, labels = np.empty(len(starts) - 1), np.empty(len(starts) - 1, np.int64)
@@ -137,7 +147,7 @@ def _largest(model: Description) -> _Parts:
     if len(sizes) > most:
         kept = np.argsort(-model.totals, kind="stable")[:most]
         pooled, sizes = pooled.take(kept), sizes[kept]
-    return _Parts(np.array(pooled.dense().T, np.float64, order="C"), sizes.astype(np.float64))
+    return _Parts(np.array(pooled.dense().T, np.float64, order="C"), sizes)
 
 
 def _merge(model: Description, *, least: int) -> _Parts:
@@ -148,11 +158,19 @@ def _merge(model: Description, *, least: int) -> _Parts:
     terms = np.vstack((table, table.sum(axis=0), sizes))
     offsets, signs = np.full(size + 2, alpha), np.full(size + 2, -1.0)
     offsets[-2:], signs[-2] = (size * alpha, 1.0), 1.0
-    pairs, changes = np.empty((n_parts - 1, 2), np.int64), np.zeros(n_parts)
-    descriptions.agglomerate(terms, offsets, signs, pairs, changes[1:])
-    lengths = changes.cumsum() + [naming_length(n_leaves, k) for k in range(n_parts, 0, -1)]
+    merges, changes = np.empty((n_parts - 1, 4), np.int64), np.zeros(n_parts)
+    descriptions.agglomerate(terms, offsets, signs, merges, changes[1:])
+
+    logs, (kept, gone, left, right) = log_factorials(n_leaves), merges.T
+    orderings = np.cumsum(
+        np.append(logs[sizes].sum(), logs[left + right] - logs[left] - logs[right])
+    )
+    lengths = changes.cumsum() + orderings  # the counts alone
+    lengths += partition_length(n_leaves, np.arange(n_parts, 0, -1), orderings)
     least = min(least, n_parts - 1)
-    for kept, gone in pairs[: least + lengths[least:].argmin()].tolist():
-        table[:, kept] += table[:, gone]
-        sizes[kept], sizes[gone] = sizes[kept] + sizes[gone], 0
+    steps = least + lengths[least:].argmin()
+    sizes = sizes.copy()
+    for into, part in zip(kept[:steps].tolist(), gone[:steps].tolist(), strict=True):
+        table[:, into] += table[:, part]
+        sizes[into], sizes[part] = sizes[into] + sizes[part], 0
     return _Parts(table[:, sizes > 0], sizes[sizes > 0])

@@ -1,7 +1,7 @@
 """The shape of a context tree.
 
 A node is a *context*: the last few symbols of a history. The root is the empty context, and a
-child adds one older symbol to its parent. Nodes are numbered level by level, and siblings by symbol.
+child adds one older symbol to its parent. Nodes are numbered level by level, siblings by symbol.
 """
 
 import itertools
