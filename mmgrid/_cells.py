@@ -24,6 +24,7 @@ Shape = tuple[int, ...]
 
 #: A table with more cells than this (256 MB) keeps only those that are occupied.
 DENSE_LIMIT = 1 << 25
+_BLOCK = 1024
 _MOST_ARRAY_AXES = 63  # NumPy's 64, less one for the probabilities of a table of quantiles
 
 
@@ -73,7 +74,12 @@ class Cells(abc.ABC):
     @functools.cached_property
     def total(self) -> Any:
         """All the mass, an int if it is a count."""
-        return self.mass.sum().item()
+        mass = self.mass.ravel()
+        rest = len(mass) % _BLOCK
+        if len(mass) < _BLOCK**2 // 4:
+            return mass.sum().item()
+        blocks = _weighted_sum(mass[rest:].reshape(-1, _BLOCK), 1, np.ones(_BLOCK, mass.dtype))
+        return (mass[:rest].sum() + blocks.sum()).item()
 
     @abc.abstractmethod
     def dense(self) -> Array:

@@ -134,9 +134,10 @@ def _normalise_rows(
     n = table.shape[1]
     divisors, quotients = np.empty(n), np.empty(n)
     for r in range(len(table)):
-        if r == 0 or row_places[r] != row_places[r - 1]:
+        place = row_places[r]
+        if r == 0 or place != row_places[r - 1]:
             for c in range(n):
-                divisors[c] = totals[row_places[r] + column_places[c]] * column_sizes[c]
+                divisors[c] = totals[np.uint64(place + column_places[c])] * column_sizes[c]
         size = row_sizes[r]
         # Through a buffer, so that both loops vectorise even when out is table.
         for c in range(n):

@@ -19,6 +19,7 @@ _SLAB = 1 << 16  # cells that the second-level cache holds
 # Interpolation reads 2^k corners; beyond this many axes with intervals, boxes are faster.
 _MOST_SPREAD = 10
 _KEY_BITS = 32
+_ROW = 64
 
 
 def running_sums(
@@ -55,8 +56,8 @@ def normalised(
     if out is None:
         require_dense(shape)
         out = np.empty(shape)
-    # Rows and columns of about equal length keep the tables that describe them small.
-    split = min(range(table.ndim), key=lambda i: math.prod(shape[:i]) + math.prod(shape[i:]))
+    # Short rows, in which the totals seldom change from one to the next.
+    split = max(i for i in range(table.ndim) if i == 0 or math.prod(shape[i:]) >= _ROW)
     places, volumes = [np.zeros(1, np.int64)] * 2, [np.ones(1)] * 2
     for axis, n in enumerate(shape):
         side = axis >= split

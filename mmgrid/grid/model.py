@@ -1,20 +1,24 @@
 """The grid: a joint distribution held as mass in cells. It only delegates."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from mmgrid._archive import Record, Saved
 from mmgrid._cells import Array, Cells, DenseCells, cells_record, checked_cells, restore_cells
+from mmgrid._chunks import Chunks
 from mmgrid._display import Summarised
-from mmgrid.grid import conditions, level_sets, pointwise, queries
+from mmgrid.grid import conditions, level_sets, margins, pointwise, queries, smoothing
 from mmgrid.grid.axes import Axes, as_axes
 from mmgrid.grid.cumulative import Cumulative
 from mmgrid.grid.draws import Drawer
 from mmgrid.grid.table import Table
+
+if TYPE_CHECKING:
+    from mmgrid.grid import counting
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +36,16 @@ class Grid(Saved, Summarised):
         The rows (or their weight) left out for a missing value.
     n_outside : int or float
         The rows (or mass) off the axes that ``outside="drop"`` left out.
+
+    Examples
+    --------
+    >>> g = mg.Grid.from_data({"rain": [0.5, 1.5, 1.5, 3.0], "sky": ["sun", "fog", "sun", "fog"]},
+    ...                       bins=2, breaks="equal")
+    >>> g.counts
+    array([[1, 2],
+           [1, 0]])
+    >>> g.where(sky="fog").quantile("rain", 0.5)
+    1.75
     """
 
     cells: Cells
@@ -45,6 +59,67 @@ class Grid(Saved, Summarised):
             raise ValueError(f"cells of shape {self.cells.shape} on axes of shape {self.shape}")
 
     @classmethod
+    def from_data(
+        cls,
+        data: Any,
+        axes: Any = None,
+        *,
+        weights: Any = None,
+        outside: str = "raise",
+        progress: bool = False,
+        **options: Any,
+    ) -> Self:
+        """Count rows in cells.
+
+        Parameters
+        ----------
+        data : (n, k) array, mapping of columns, data frame or Dask collection
+            An array's columns are named x1, x2, ...; named columns match `axes` by name.
+        axes : Axes or one array of edges a variable, optional
+            By default :func:`make_axes` chooses them from the data.
+        weights : array or column name, optional
+            The mass of each row.
+        outside : {"raise", "extend", "drop"}
+            For rows off the axes: an error, outer cells that stretch and new labels, or
+            `n_outside`.
+        progress : bool
+            Show a progress bar over chunks.
+        **options
+            `bins`, `breaks`, `probs`, `midpoints` and `discrete`, for :func:`make_axes`.
+
+        Examples
+        --------
+        >>> mg.Grid.from_data({"x": [0.5, 1.0, 1.5, np.nan]}, [[0, 1, 2]]).counts
+        array([2, 1])
+        """
+        from mmgrid.grid import counting
+
+        return cls._of(
+            counting.count(
+                data, axes, weights=weights, outside=outside, progress=progress, **options
+            )
+        )
+
+    @classmethod
+    def from_chunks(cls, chunks: Any, axes: Any = None, **options: Any) -> Self:
+        """Count data that comes in pieces, holding one piece at a time.
+
+        Parameters
+        ----------
+        chunks : iterable, or function that returns one
+            Pieces in any form that :meth:`from_data` takes. Without `axes` they are read several
+            times, so an iterator will not do.
+        axes, **options
+            As in :meth:`from_data`; `weights` names a column.
+
+        Examples
+        --------
+        >>> mg.Grid.from_chunks([{"x": [0.5, 1.0]}, {"x": [1.5]}], [[0, 1, 2]]).counts
+        array([2, 1])
+        """
+        return cls.from_data(Chunks(chunks), axes, **options)
+
+    @classmethod
     def from_counts(cls, counts: Any, axes: Any) -> Self:
         """Take a table of counts, or of any non-negative mass, with one value for each cell.
 
@@ -55,6 +130,82 @@ class Grid(Saved, Summarised):
         """
         axes = as_axes(axes)
         return cls(checked_cells(counts, axes.shape), axes)
+
+    @classmethod
+    def from_cdf(
+        cls, f: Callable[[Array], Any], axes: Any, *, outside: str = "raise", progress: bool = False
+    ) -> Self:
+        """Take each cell's probability from a model's joint CDF.
+
+        Parameters
+        ----------
+        f : function
+            Maps (m, k) points to m values.
+        axes, outside, progress
+            As in :meth:`from_data`. By default, over 0.1% of the mass off the axes is an error.
+
+        Examples
+        --------
+        >>> mg.Grid.from_cdf(lambda x: x[:, 0].clip(0, 1) ** 2, [[0, 0.5, 1]]).counts
+        array([0.25, 0.75])
+        """
+        from mmgrid.grid import discretize
+
+        return cls._of(discretize.from_cdf(f, axes, outside=outside, progress=progress))
+
+    @classmethod
+    def from_pdf(
+        cls, f: Callable[[Array], Any], axes: Any, *, outside: str = "raise", progress: bool = False
+    ) -> Self:
+        """Integrate a model's joint density over each cell; otherwise as :meth:`from_cdf`.
+
+        Examples
+        --------
+        >>> mg.Grid.from_pdf(lambda x: 2 * x[:, 0], [[0, 0.5, 1]]).counts
+        array([0.25, 0.75])
+        """
+        from mmgrid.grid import discretize
+
+        return cls._of(discretize.from_pdf(f, axes, outside=outside, progress=progress))
+
+    @classmethod
+    def from_sampler(
+        cls, draw: Callable[..., Any], n: int, axes: Any = None, *, rng: Any = None, **options: Any
+    ) -> Self:
+        """Count `n` rows of a model that can only be sampled, a batch at a time.
+
+        Parameters
+        ----------
+        draw : function
+            ``draw(size, rng)`` returns `size` rows, in any form that :meth:`from_data` takes.
+        n : int
+        rng : seed or numpy.random.Generator, optional
+        axes, **options
+            As in :meth:`from_data`.
+
+        Examples
+        --------
+        >>> mg.Grid.from_sampler(lambda size, rng: rng.random((size, 2)), 1000, bins=5, rng=0).shape
+        (5, 5)
+        """
+        from mmgrid.grid import discretize
+
+        return cls._of(discretize.from_sampler(draw, n, axes, rng=rng, **options))
+
+    @classmethod
+    def from_histogram(cls, histogram: Any, *, outside: str = "raise") -> Self:
+        """Take a histogram of boost-histogram or hist, or the result of one of NumPy's.
+
+        `outside` is as in :meth:`from_data`, for the counts in its flow bins.
+
+        Examples
+        --------
+        >>> mg.Grid.from_histogram(np.histogram([0.5, 1.5, 1.7], [0, 1, 2])).counts
+        array([1, 2])
+        """
+        from mmgrid.grid import exchange
+
+        return cls._of(exchange.from_histogram(histogram, outside))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -236,6 +387,80 @@ class Grid(Saved, Summarised):
         """
         return level_sets.level_set(self._law, self.axes, p, of)
 
+    def smooth(self, *, width: Any = None) -> Self:
+        """Spread mass between neighbouring intervals. Labels, atoms, `n` and the axes stay.
+
+        Parameters
+        ----------
+        width : number, one a variable, or mapping by name, optional
+            The kernel's standard deviation, in cells. By default it is chosen on held-back rows.
+
+        Examples
+        --------
+        >>> g = mg.Grid.from_counts([0, 9, 0], [[0, 1, 2, 3]]).smooth(width=1)
+        >>> round(g.n, 9), g.pdf(0.5) > 0
+        (9.0, True)
+        """
+        return self._with(smoothing.smooth(self.cells, self.axes, width=width), self.axes)
+
+    def copula(self) -> Self:
+        """Return the dependence alone: this grid on the unit cube, with uniform margins.
+
+        Examples
+        --------
+        >>> mg.Grid.from_counts([[1, 0], [1, 2]], [[0, 1, 2], [0, 10, 20]]).copula().axes[0].edges
+        array([0.  , 0.25, 1.  ])
+        """
+        return self._with(*margins.copula(self._law, self.axes))
+
+    def with_margins(self, laws: Any, /, *, bins: int | None = None) -> Self:
+        """Keep the copula and swap some margins, so that a fitted law reaches past the record.
+
+        Parameters
+        ----------
+        laws : mapping by name, or one a variable
+            SciPy distributions, frozen or of the newer classes.
+        bins : int, optional
+            Cells for each new margin, besides the copula's own; by default up to 500.
+
+        Examples
+        --------
+        >>> from scipy import stats
+        >>> g = mg.Grid.from_counts([[1, 0], [1, 2]], [[0, 1, 2], [0, 10, 20]])
+        >>> round(g.with_margins({"x1": stats.expon()}).quantile("x1", 0.99), 2)
+        4.61
+        """
+        return self._with(*margins.with_margins(self._law, self.axes, laws, bins=bins))
+
+    def plot(self, *, ax: Any = None, **options: Any) -> Any:
+        """Draw the density of one or two variables on matplotlib axes, and return those.
+
+        Examples
+        --------
+        >>> mg.Grid.from_counts([1, 3], [[0, 1, 3]]).plot().get_xlabel()
+        'x1'
+        """
+        from mmgrid.grid import drawing
+
+        return drawing.draw_grid(self._law, self.axes, ax=ax, **options)
+
+    def _to_uhi_(self) -> dict[str, Any]:
+        """Serve ``hist.Hist(g)`` and ``boost_histogram.Histogram(g)``."""
+        from mmgrid.grid import exchange
+
+        return exchange.to_uhi(self.cells, self.axes, self.n_missing, self.n_outside)
+
+    def __add__(self, other: "Grid") -> Self:
+        if not isinstance(other, Grid):
+            return NotImplemented
+        from mmgrid.grid import counting
+
+        return self._of(counting.add(self._counted(), other._counted()))
+
+    def __radd__(self, other: int) -> Self:
+        # sum() starts from 0.
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
     def __repr__(self) -> str:
         amounts = {"n": self.n, "n_missing": self.n_missing, "n_outside": self.n_outside}
         facts = [
@@ -268,6 +493,16 @@ class Grid(Saved, Summarised):
     @functools.cached_property
     def _drawer(self) -> Drawer:
         return Drawer(self._law, self.axes)
+
+    @classmethod
+    def _of(cls, counted: "counting.Counted") -> Self:
+        axes, cells, n_missing, n_outside = counted
+        return cls(cells, axes, n_missing=n_missing, n_outside=n_outside)
+
+    def _counted(self) -> "counting.Counted":
+        from mmgrid.grid import counting
+
+        return counting.Counted(self.axes, self.cells, self.n_missing, self.n_outside)
 
     def _with(self, cells: Cells, axes: Axes) -> Self:
         """Return the same rows on other cells."""

@@ -132,9 +132,9 @@ class Table(Summarised):
             raise ValueError(f"backend must be 'pandas', 'polars' or 'pyarrow', not {backend!r}")
         library = require(_BACKENDS[backend])
         keys = dict(zip(self.axes.names, self.coordinates, strict=True))
-        name = _unused(self.name, keys)
+        p_name, name = self._headings()
         if self.p is not None:
-            keys = {_unused("p", [name, *keys]): self.p, **keys}
+            keys = {p_name: self.p, **keys}
         columns: dict[str, Any] = {}
         for (key, values), along in zip(
             keys.items(), np.ix_(*map(range, self.values.shape)), strict=True
@@ -146,6 +146,35 @@ class Table(Summarised):
                 columns[key] = np.broadcast_to(values[along], self.values.shape).flatten()
         columns[name] = self.values.flatten()
         return nw.from_dict(columns, backend=library).to_native()
+
+    def to_xarray(self) -> Any:
+        """Return an ``xarray.DataArray`` over the table's :attr:`coordinates`.
+
+        Examples
+        --------
+        >>> mg.Grid.from_counts([1, 3], [[0, 10, 20]]).table("pmf").to_xarray().sel(x1=15).item()
+        0.75
+        """
+        from mmgrid.grid import exchange
+
+        return exchange.to_xarray(self)
+
+    def plot(self, *, ax: Any = None, **options: Any) -> Any:
+        """Draw a table over one or two variables on matplotlib axes, and return those.
+
+        Examples
+        --------
+        >>> mg.Grid.from_counts([1, 3], [[0, 1, 3]]).table("cdf").plot().get_xlabel()
+        'x1'
+        """
+        from mmgrid.grid import drawing
+
+        return drawing.draw_table(self, ax=ax, **options)
+
+    def _headings(self) -> tuple[str, str]:
+        """Return names for the probabilities and for the values that no variable has."""
+        name = _unused(self.name, self.axes.names)
+        return _unused("p", [name, *self.axes.names]), name
 
 
 def _places(axis: Axis, cumulative: bool) -> Array:
