@@ -40,11 +40,11 @@ def _count(
 
 
 @kernel(parallel=True)
-def index_rows(tasks: int, table: Out, rulers: In, start: int, indices: Out) -> None:
-    """Write the indices of the rows from `start` on."""
+def index_rows(tasks: int, table: Out, rulers: In, indices: Out) -> None:
+    """Write the index of every row."""
     for task in prange(tasks):
         first, last = share(len(indices), task, tasks)
-        _index(table, rulers, start + first, _scratch(), indices[first:last])
+        _index(table, rulers, first, _scratch(), indices[first:last])
 
 
 @device
@@ -76,10 +76,16 @@ def _index(table: Out, rulers: In, start: int, scratch: tuple[Out, Out, Out], ou
 
 
 @kernel
-def add_weights(indices: In, weights: In, totals: Out) -> None:
-    """Add weights in the order of their rows, so that no sum depends on the number of threads."""
+def add_weights(indices: In, weights: In, totals: Out) -> bool:
+    """Add weights to their cells; return whether any row was off the axes.
+
+    They are added in the order of the rows, so that no sum depends on the number of threads.
+    """
+    off = False
     for i in range(len(indices)):
         totals[np.uint32(indices[i])] += weights[i]
+        off |= indices[i] == len(totals) - 2
+    return off
 
 
 @kernel(parallel=True)

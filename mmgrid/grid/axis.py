@@ -17,7 +17,7 @@ from mmgrid._columns import Column, as_column
 from mmgrid._display import Summarised
 from mmgrid._labels import Labels, are_numbers, is_missing, plain
 from mmgrid._values import frozen
-from mmgrid.grid.reading import Positions, Reader, label_numbers, listing
+from mmgrid.grid.reading import Positions, Reader, label_numbers, listing, value_at
 from mmgrid_kernels import binning, jit
 from mmgrid_kernels.rulers import make_ruler
 
@@ -251,12 +251,25 @@ def locate_columns(axes: Sequence[Axis], columns: Sequence[Column]) -> Places:
     reader.check_exact()
     for j, axis in enumerate(axes):
         if not axis.numeric and (unknown := ~inside[j] & (fractions[j] == 1)).any():
-            stranger = columns[j][np.flatnonzero(unknown)[:1]].labelled()
             raise ValueError(
-                f"{(stranger.labels or ())[stranger.values[0]]!r} is not a label of "
+                f"{value_at(columns[j], int(unknown.argmax()))!r} is not a label of "
                 f"{axis.name!r}, which has {axis.describe()}"
             )
     return cells, fractions, inside
+
+
+def off_axis(axis: Axis, column: Column) -> NDArray[np.bool_]:
+    """Return which values are neither missing nor in a cell."""
+    return index_rows([axis], [column]) == len(axis)
+
+
+def index_rows(axes: Sequence[Axis], columns: Sequence[Column]) -> NDArray[np.int32]:
+    """Return each row's index, as the binning kernels define it. The table must be under 2^31."""
+    reader, rulers = read_against(axes, columns)
+    indices = np.empty(len(reader), np.int32)
+    binning.index_rows(jit.tasks(len(axes) * len(indices)), reader.table, rulers, indices)
+    reader.check_exact()
+    return indices
 
 
 def require_cells(count: int, name: str) -> None:

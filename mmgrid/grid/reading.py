@@ -60,6 +60,12 @@ class Reader:
         return array.ctypes.data
 
 
+def value_at(column: Column, row: int) -> Any:
+    """Return one value that is not missing, as the user gave it."""
+    value = column.values[row].item()
+    return value if column.labels is None else column.labels[value]
+
+
 def label_numbers(labels: Sequence[Any], name: str) -> NDArray[np.float64]:
     """Return labels as floats, or say why they are not numbers."""
     if not are_numbers(labels):
@@ -67,6 +73,14 @@ def label_numbers(labels: Sequence[Any], name: str) -> NDArray[np.float64]:
     if any(abs(label) >= LARGEST_EXACT for label in labels if isinstance(label, int)):
         raise _inexact_error(name)
     return np.array(labels, np.float64)
+
+
+def number_labels(values: NDArray[np.float64]) -> list[Any]:
+    """Return floats as labels. Whole ones become integers, so the dtype does not show."""
+    labels = values.astype(object)
+    whole = (np.floor(values) == values) & (np.abs(values) < LARGEST_EXACT)
+    labels[whole] = values[whole].astype(np.int64)
+    return labels.tolist()
 
 
 def strays(labels: Iterable[Any]) -> list[Any]:

@@ -1,0 +1,314 @@
+"""The passes over the data that exact breaks need. Each is a fold, whose results add.
+
+A survey finds the labels and takes a sample. The sample sets the buckets in which the next pass
+counts, and later passes sift out the few buckets that hold a wanted rank. The sample decides only
+how many passes there are.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmgrid._columns import Column
+from mmgrid._labels import Labels, are_numbers, merge_labels
+from mmgrid._tally import Tally
+from mmgrid.grid.ranks import Floats, Integers, Question, Ranks, Segments, SortedRanks
+from mmgrid.grid.reading import Reader
+from mmgrid_kernels import jit, quantiles
+from mmgrid_kernels.scale import BUCKETS
+
+Columns = Sequence[Column]
+#: ``fold(start, step, add)`` over the source, with each chunk given to `step` as its columns.
+Fold = Callable[[Callable[[], Any], Callable[[Any, Columns], Any], Callable[[Any, Any], Any]], Any]
+Answer = TypeVar("Answer")
+
+_SORTED_WHOLE = 1 << 15
+_SAMPLE = 1 << 13
+_BUCKETS_PER_RANK = 512
+_MOST_BUCKETS = 1 << 20
+# One pass gathers at most this many values, and, of a large column, at most this share.
+_MOST_GATHERED, _GATHERED_SHARE = 1 << 24, 1 / 64
+
+
+class Survey:
+    """The names, the labels, the number of rows, and the numbers in every `step`-th row."""
+
+    def __init__(self) -> None:
+        self.names: tuple[str, ...] = ()
+        self.rows, self.step = 0, 1
+        self.labels: dict[str, Labels] = {}
+        self.declared: set[str] = set()
+        self.samples: dict[str, Floats] = {}
+
+    def take(self, columns: Columns) -> "Survey":
+        other = Survey()
+        other.names, other.rows = tuple(column.name for column in columns), len(columns[0])
+        other.step = _sampling_step(self.rows + other.rows)
+        numbers = []
+        for column in columns:
+            if column.labels is not None:
+                other.labels[column.name] = column.labels
+                other.declared.update([column.name] if column.declared else [])
+            if column.labels is None or are_numbers(column.labels):
+                first = -self.rows % other.step
+                numbers.append(column if other.step == 1 else column[first :: other.step])
+        if numbers:
+            names = [column.name for column in numbers]
+            other.samples = dict(zip(names, Reader(numbers).floats(), strict=True))
+        return self + other
+
+    def __add__(self, other: "Survey") -> "Survey":
+        if not (self.rows and other.rows):
+            return other if other.rows or not self.names else self
+        if set(self.names) != set(other.names):
+            raise ValueError(
+                f"every chunk needs the same columns, but one has {list(self.names)} and another "
+                f"{list(other.names)}"
+            )
+        both = Survey()
+        both.names, both.rows = self.names, self.rows + other.rows
+        both.step, both.declared = _sampling_step(both.rows), self.declared | other.declared
+        for part in (self, other):
+            for name, labels in part.labels.items():
+                both.labels[name] = merge_labels(both.labels.get(name, ()), labels)
+            for name, sample in part.samples.items():
+                thinned = sample[:: both.step // part.step]
+                both.samples[name] = np.concatenate([both.samples.get(name, ()), thinned])
+        return both
+
+    def sorted_sample(self, name: str) -> Floats:
+        """Return the finite numbers sampled from a column, in order."""
+        sample = self.samples[name] + 0.0  # -0.0 becomes 0.0
+        sample.sort()
+        finite = len(sample) and -np.inf < sample[0] and sample[-1] < np.inf
+        return sample if finite else sample[np.isfinite(sample)]
+
+
+def _sampling_step(rows: int) -> int:
+    step = 1
+    while rows > max(_SORTED_WHOLE, _SAMPLE * step):
+        step *= 3
+    return step
+
+
+def first_ranks(fold: Fold, survey: Survey, wanted: Mapping[str, int]) -> dict[str, SortedRanks]:
+    """Learn enough about some columns to ask each for about ``wanted[name]`` ranks."""
+    samples = {name: survey.sorted_sample(name) for name in wanted}
+    if survey.step == 1 or not wanted:
+        return {name: SortedRanks(sample) for name, sample in samples.items()}
+    most = min(_MOST_BUCKETS, survey.rows // 16, (1 << 26) // len(wanted))
+    layouts = [
+        _layout(samples[name], min(_BUCKETS_PER_RANK * wanted[name], most)) for name in wanted
+    ]
+    scales, pivots = zip(*layouts, strict=True)
+    slots = [(scale[BUCKETS] + 1) * (3 if len(pivot) else 1) for scale, pivot in layouts]
+    offsets = _offsets(slots)
+    plan = quantiles.Buckets(
+        np.array(scales), offsets, np.concatenate(pivots), _offsets(list(map(len, pivots)))
+    )
+    start = functools.partial(_BucketCounts, list(wanted), plan)
+    found = fold(start, _BucketCounts.take, operator.add)
+    counts = found.tally.counts()
+    _require_same(counts.sum() == survey.rows * len(wanted))
+    return {
+        name: Ranks(scales[j], counts[offsets[j] : offsets[j + 1]], pivots[j], found.extremes[j])
+        for j, name in enumerate(wanted)
+    }
+
+
+def _layout(sample: Floats, most_buckets: int) -> tuple[Integers, Floats]:
+    """Return a scale for a column and, if it has ties, each bucket's most frequent value."""
+    firsts = np.flatnonzero(np.append(True, sample[1:] != sample[:-1]))
+    distinct = sample[firsts] if len(sample) else np.zeros(1)
+    points = distinct[np.linspace(0, len(distinct) - 1, min(33, len(distinct)), dtype=np.intp)]
+    if len(distinct) >= len(sample) - len(sample) // 256:
+        return quantiles.make_scale(points, most_buckets), np.empty(0)
+    scale = quantiles.make_scale(points, most_buckets // 2)
+    by_frequency = distinct[np.diff(firsts, append=len(sample)).argsort()]
+    pivots = np.full(scale[BUCKETS] + 1, np.nan)
+    pivots[_buckets_of(scale, by_frequency)] = by_frequency
+    return scale, pivots
+
+
+class _BucketCounts:
+    def __init__(self, names: Sequence[str], plan: quantiles.Buckets) -> None:
+        self.names, self.plan = names, plan
+        self.tally = Tally(plan.offsets[-1] + 1)
+        self.extremes = np.tile([np.inf, -np.inf], (len(names), 1))
+
+    def take(self, columns: Columns) -> "_BucketCounts":
+        reader, k = _reader(columns, self.names), len(self.names)
+        for rows in jit.slices(len(reader), 2 * k):
+            n = k * (rows.stop - rows.start)
+            tasks = jit.tasks(n)
+            extremes, private = np.tile(self.extremes, (tasks, 1, 1)), self.tally.private(tasks, n)
+            quantiles.count_buckets(
+                tasks,
+                reader.table,
+                self.plan,
+                rows.start,
+                rows.stop,
+                private,
+                self.tally.totals,
+                extremes,
+            )
+            self._widen(extremes)
+        reader.check_exact()
+        return self
+
+    def __add__(self, other: "_BucketCounts") -> "_BucketCounts":
+        both = _BucketCounts(self.names, self.plan)
+        np.add(self.tally.counts(), other.tally.counts(), out=both.tally.totals)
+        both._widen(np.array([self.extremes, other.extremes]))
+        return both
+
+    def _widen(self, extremes: Floats) -> None:
+        self.extremes[:, 0], self.extremes[:, 1] = extremes[..., 0].min(0), extremes[..., 1].max(0)
+
+
+def answer(
+    fold: Fold, ranks: Mapping[str, Any], questions: Mapping[str, Question[Answer]]
+) -> dict[str, Answer]:
+    """Run one question a column to its end; the columns share the passes."""
+    answers: dict[str, Answer] = {}
+    while len(answers) < len(questions):
+        needs = {}
+        for name in [name for name in questions if name not in answers]:
+            try:
+                needs[name] = next(questions[name])
+            except StopIteration as end:
+                answers[name] = end.value
+        if needs:
+            _refine(fold, {name: _Need(ranks[name], needs[name], len(needs)) for name in needs})
+    return answers
+
+
+class _Need:
+    """Some segments of one column, divided into those to gather and those to split."""
+
+    def __init__(self, ranks: Ranks, chosen: Integers, columns: int) -> None:
+        self.ranks, self.chosen, self.part = ranks, chosen, ranks.narrow(chosen)
+        room = min(max(ranks.n * _GATHERED_SHARE, 1 << 18), _MOST_GATHERED / columns)
+        room = max(room, 32 * len(chosen))
+        size = self.part.size
+        self.gather = size <= (room if size.sum() <= room else room / len(chosen))
+        self.n_gathered, n_split = int(size[self.gather].sum()), int((~self.gather).sum())
+        self.fan = min(max((1 << 16) // max(n_split, 1), 4), 1 << 12)
+        self.n_pieces = self.fan * n_split
+        self.shifts = np.empty(len(chosen), np.int64)
+        quantiles.piece_shifts(self.part.low, self.part.high, self.fan, self.shifts)
+        self.wanted = np.zeros(ranks.scale[BUCKETS] + 1, np.uint8)
+        self.wanted[self.part.bucket] = 1
+
+    def first_pieces(self, offset: int) -> Integers:
+        return np.where(self.gather, -1, offset + self.fan * ((~self.gather).cumsum() - 1))
+
+    def settle(self, values: Floats, pieces: Integers) -> None:
+        in_range = pieces[:, 0].reshape(-1, self.fan).sum(axis=1)
+        _require_same(len(values) == self.n_gathered)
+        _require_same((in_range == self.part.size[~self.gather]).all())
+        filled = np.flatnonzero(pieces[:, 0])
+        low, high = bounds = np.empty((2, len(filled)))
+        quantiles.floats_of(pieces[filled, 1:].T.ravel(), bounds.reshape(-1))
+        buckets = self.part.bucket[~self.gather][filled // self.fan]
+        new = Segments(pieces[filled, 0], low, high, buckets, np.zeros(len(filled), bool))
+        self.ranks.learn(self.chosen[self.gather], values, self.chosen[~self.gather], new)
+
+
+def _refine(fold: Fold, needs: Mapping[str, _Need]) -> None:
+    parts = list(needs.values())
+    offsets = _offsets([need.n_pieces for need in parts])
+    plan = quantiles.Ranges(
+        np.array([need.ranks.scale for need in parts]),
+        np.concatenate([need.wanted for need in parts]),
+        _offsets([len(need.wanted) for need in parts]),
+        np.concatenate([need.part.low for need in parts]),
+        np.concatenate([need.part.high for need in parts]),
+        np.concatenate([need.first_pieces(offsets[j]) for j, need in enumerate(parts)]),
+        np.concatenate([need.shifts for need in parts]),
+        _offsets([len(need.chosen) for need in parts]),
+    )
+    expected = [need.n_gathered for need in parts]
+    start = functools.partial(_Siftings, list(needs), plan, expected, offsets[-1])
+    found = fold(start, _Siftings.take, operator.add)
+    pieces = _join_pieces(found.pieces)
+    for j, need in enumerate(parts):
+        values = np.concatenate([np.empty(0), *found.values[j]])
+        need.settle(values, pieces[offsets[j] : offsets[j + 1]])
+
+
+class _Siftings:
+    def __init__(
+        self, names: Sequence[str], plan: quantiles.Ranges, expected: Sequence[int], n_pieces: int
+    ) -> None:
+        self.names, self.plan, self.expected = names, plan, expected
+        self.values: list[list[Floats]] = [[] for _ in names]
+        self.pieces = _no_pieces(1, n_pieces)
+
+    def take(self, columns: Columns) -> "_Siftings":
+        reader, k = _reader(columns, self.names), len(self.names)
+        offsets = _offsets([min(size, len(reader)) for size in self.expected])
+        gathered, cursors = np.empty(offsets[-1]), np.column_stack([offsets[:-1], offsets[1:]])
+        for rows in jit.slices(len(reader), 4 * k):
+            tasks = jit.tasks(k * (rows.stop - rows.start))
+            if (more := tasks - len(self.pieces)) > 0:
+                self.pieces = np.concatenate([self.pieces, _no_pieces(more, self.pieces.shape[1])])
+            quantiles.sift(
+                tasks,
+                reader.table,
+                self.plan,
+                rows.start,
+                rows.stop,
+                self.pieces,
+                gathered,
+                cursors,
+            )
+        _require_same((cursors[:, 0] <= cursors[:, 1]).all())
+        partial = (cursors[:, 0] < cursors[:, 1]).any()  # a view would keep the unused room alive
+        for j, values in enumerate(self.values):
+            part = gathered[offsets[j] : cursors[j, 0]]
+            values.append(part.copy() if partial else part)
+        return self
+
+    def __add__(self, other: "_Siftings") -> "_Siftings":
+        both = _Siftings(self.names, self.plan, self.expected, 0)
+        both.values = list(map(operator.add, self.values, other.values))
+        both.pieces = _join_pieces(np.concatenate([self.pieces, other.pieces]))[None]
+        return both
+
+
+def _no_pieces(tasks: int, n: int) -> Integers:
+    return np.full((tasks, n, 3), [0, quantiles.FAR, -quantiles.FAR])
+
+
+def _join_pieces(pieces: Integers) -> Integers:
+    size, low, high = pieces.transpose(2, 0, 1)
+    return np.column_stack([size.sum(axis=0), low.min(axis=0), high.max(axis=0)])
+
+
+def _reader(columns: Columns, names: Sequence[str]) -> Reader:
+    by_name = {column.name: column for column in columns}
+    return Reader([by_name[name] for name in names])
+
+
+def _buckets_of(scale: Integers, values: Floats) -> NDArray[np.uint32]:
+    buckets = np.empty(len(values), np.uint32)
+    quantiles.buckets_of(scale, values, buckets)
+    return buckets
+
+
+def _offsets(sizes: Sequence[int]) -> Integers:
+    return np.cumsum([0, *sizes], dtype=np.int64)
+
+
+def _require_same(same: Any) -> None:
+    if not same:
+        raise ValueError(
+            "exact breaks read the data several times, and it was not the same each time. A "
+            "function must open the source afresh, and seed any generator inside itself: "
+            "lambda: pd.read_csv(path, chunksize=10**6)"
+        )

@@ -1,0 +1,120 @@
+"""Running totals of rows on a table of fixed shape: for every cell, or for the occupied ones."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmgrid._cells import Cells, DenseCells, SparseCells, fits_dense
+from mmgrid._columns import Column
+from mmgrid._limits import require_memory
+from mmgrid._tally import Tally, sum_rows
+from mmgrid.grid.axes import Axes
+from mmgrid.grid.axis import index_rows, read_against
+from mmgrid_kernels import binning, jit
+
+Array = NDArray[Any]
+Columns = Sequence[Column]
+
+# Rows whose indices are held at once; with their weights they stay in the cache.
+_BATCH = 1 << 18
+_LEAST_MERGED = 1 << 22
+
+
+def batches(columns: Columns) -> Iterator[Columns]:
+    """Cut columns into runs of rows that are cheap to copy."""
+    if len(columns[0]) <= _BATCH:
+        return iter([columns])
+    starts = range(0, len(columns[0]), _BATCH)
+    return ([column[start : start + _BATCH] for column in columns] for start in starts)
+
+
+def find_off(axes: Axes, columns: Columns) -> NDArray[np.bool_]:
+    """Return which rows are off the axes and have no missing value."""
+    return _coordinates(axes, columns)[1] == 0
+
+
+def _coordinates(axes: Axes, columns: Columns) -> tuple[Array, Array]:
+    """Return (k, n) cells, and for each row 1 if it is missing, 0 if it is off, or less."""
+    cells = np.array([index_rows([x], [column]) for x, column in zip(axes, columns, strict=True)])
+    return cells, (cells - np.array(axes.shape, np.int32)[:, None]).max(axis=0)
+
+
+class DenseTotals:
+    """A total for every cell, then one for rows off the axes and one for incomplete rows."""
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        self._shape, self._tally = shape, Tally(math.prod(shape) + 2)
+
+    def add(self, axes: Axes, columns: Columns, weights: Array | None) -> bool:
+        """Count rows; return whether any was off the axes."""
+        if weights is not None:
+            totals = self._tally.totals
+            if weights.dtype.kind == "f" and totals.dtype.kind != "f":
+                totals = self._tally.totals = totals.astype(np.float64)
+            indices = index_rows(axes, columns)
+            return binning.add_weights(indices, weights.astype(totals.dtype, copy=False), totals)
+        (reader, rulers), found = read_against(axes, columns), False
+        for rows in jit.slices(len(reader), len(axes) + 3):
+            n = rows.stop - rows.start
+            tasks = jit.tasks(len(axes) * n)
+            private, off = self._tally.private(tasks, n), np.empty(tasks, np.int64)
+            binning.count_rows(
+                tasks, reader.table, rulers, rows.start, rows.stop, private, self._tally.totals, off
+            )
+            found |= any(off.tolist())
+        reader.check_exact()
+        return found
+
+    def result(self) -> tuple[Cells, Any, Any]:
+        """Return the cells, the missing mass and the mass off the axes."""
+        totals = self._tally.counts()
+        outside, missing = totals[-2:].tolist()
+        return DenseCells(totals[:-2].reshape(self._shape)), missing, outside
+
+
+class SparseTotals:
+    """The same for occupied cells. Rows wait until they are as many as the cells that they join."""
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        self._shape, self._missing, self._outside = shape, 0, 0
+        self._rows, self._mass = [np.empty((0, len(shape)), np.int32)], [np.empty(0, np.int64)]
+        self._held = 0
+
+    def add(self, axes: Axes, columns: Columns, weights: Array | None) -> bool:
+        found = False
+        for part in [columns] if weights is not None else batches(columns):
+            cells, state = _coordinates(axes, part)
+            mass = np.ones(len(state), np.int64) if weights is None else weights
+            self._missing += mass[state == 1].sum().item()
+            self._outside += mass[state == 0].sum().item()
+            found |= bool((state == 0).any())
+            inside = slice(None) if state.max(initial=-1) < 0 else state < 0
+            self._rows.append(cells.T[inside])
+            self._mass.append(mass[inside].copy())
+            self._held += len(self._mass[-1])
+            if self._held > max(2 * len(self._mass[0]), _LEAST_MERGED):
+                self._merge()
+        return found
+
+    def result(self) -> tuple[Cells, Any, Any]:
+        self._merge()
+        return SparseCells(self._shape, self._rows[0], self._mass[0]), self._missing, self._outside
+
+    def _merge(self) -> None:
+        if len(self._rows) == 1:
+            return
+        what = f"counting {self._held:,} occupied cells of {len(self._shape)} variables"
+        require_memory(self._held * (12 * len(self._shape) + 48), what, "Use fewer bins.")
+        rows = np.concatenate(self._rows, out=np.empty((self._held, len(self._shape)), np.int32))
+        rows, mass = sum_rows(rows, np.concatenate(self._mass))
+        self._rows, self._mass, self._held = [rows], [mass], len(mass)
+
+
+Totals = DenseTotals | SparseTotals
+
+
+def new_totals(shape: Sequence[int]) -> Totals:
+    return DenseTotals(shape) if fits_dense(shape) else SparseTotals(shape)
