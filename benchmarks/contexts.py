@@ -151,7 +151,9 @@ class Labels(SeenRows, Race):
         names = np.array([f"state {code:02}" for code in range(12)], object)
         self.x = {
             "list": lambda: names[codes].tolist(),
-            "category": lambda: self.pandas.Series(self.pandas.Categorical.from_codes(codes, names)),
+            "category": lambda: self.pandas.Series(
+                self.pandas.Categorical.from_codes(codes, names)
+            ),
             "float": lambda: codes / 2,
         }[form]()
 
@@ -190,7 +192,9 @@ class Deep(Race):
 
     def check(self, ours, theirs):
         states, rows = ours.full
-        prefixes = np.repeat(np.ravel_multi_index(states.T, [self.size] * self.order), np.diff(rows.starts))
+        prefixes = np.repeat(
+            np.ravel_multi_index(states.T, [self.size] * self.order), np.diff(rows.starts)
+        )
         np.testing.assert_array_equal(prefixes * self.size + rows.symbols, theirs[0])
         np.testing.assert_array_equal(rows.frequencies, theirs[1])
 

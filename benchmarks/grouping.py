@@ -47,7 +47,9 @@ def numpy_distances_by_state(table):
 
     own, scale = likelihood(table), 2 / ((table.shape[1] - 1) * np.log(table.sum()))
     rows = range(1, len(own))
-    return scale * np.concatenate([own[i - 1] + own[i:] - likelihood(table[i - 1] + table[i:]) for i in rows])
+    return scale * np.concatenate(
+        [own[i - 1] + own[i:] - likelihood(table[i - 1] + table[i:]) for i in rows]
+    )
 
 
 class Distances(Race):

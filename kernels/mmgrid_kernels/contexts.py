@@ -28,32 +28,32 @@ def count_cells(tasks: int, codes: In, order: int, size: int, private: Out, tota
 
 @device
 def _count_run(codes: In, order: int, size: int, private: Out, totals: Out, task: int) -> None:
-    buffer = np.empty(_BLOCK, np.uint32)
+    buffer, weights = np.empty(_BLOCK, np.uint32), np.zeros(order + 3, np.uint32)
+    weights[order], weight, first_cell = 1, 1, 0
+    for lag in range(order):
+        weight *= size
+        weights[lag], first_cell = weight, first_cell + weight
     for start in range(0, len(codes) - order, _BLOCK):
         block = codes[start : start + _BLOCK + order]
         cells = buffer[: len(block) - order]
-        if _index_words(block, order, size, cells):
+        cells[:] = first_cell
+        _add_weighted(block, order, weights, cells)
+        least = codes.dtype.type(0)
+        for i in range(len(block)):
+            least = min(least, block[i])
+        if least < 0:
             _mend_gaps(block, order, size, len(totals) - 1, cells)
         tally.add(private, totals, task, cells)
 
 
-@device
-def _index_words(codes: In, order: int, size: int, cells: Out) -> bool:
-    """Index every word as if it had no gap, in passes that vectorise. Return whether any has."""
-    base, first_cell = np.uint32(size), 0
-    cells[:] = 0
-    for age in range(1, order + 1):
-        older = codes[order - age :]
+@device(inline=True)
+def _add_weighted(codes: In, order: int, weights: In, cells: Out) -> None:
+    """Index every word as if it had no gap. A weighted sum vectorises; a rolling one does not."""
+    for lag in range(0, order + 1, 3):
+        a, b, c = codes[lag:], codes[min(lag + 1, order) :], codes[min(lag + 2, order) :]
+        a_weight, b_weight, c_weight = weights[lag], weights[lag + 1], weights[lag + 2]
         for i in range(len(cells)):
-            cells[i] = cells[i] * base + np.uint32(older[i])
-        first_cell = (first_cell + 1) * size
-    symbols, offset = codes[order:], np.uint32(first_cell)
-    for i in range(len(cells)):
-        cells[i] = cells[i] * base + np.uint32(symbols[i]) + offset
-    signs = np.int32(0)
-    for i in range(len(codes)):
-        signs = np.int32(signs | codes[i])
-    return signs < 0
+            cells[i] += a[i] * a_weight + b[i] * b_weight + c[i] * c_weight
 
 
 @device
@@ -124,15 +124,38 @@ def _pack_limb(codes: In, order: int, bits: int, limb: int, words: Out) -> None:
         window = window >> bits | (codes[np.uint64(t - lag)] + 1) << top if run > lag else 0
 
 
-@kernel
-def count_runs(words: Out, frequencies: Out) -> int:
-    """Reduce sorted words of one limb to the distinct ones, in place; return how many there are."""
-    last, run, found = 0, 0, 0
-    for i in range(len(words)):
-        fresh = i == 0 or words[i] != last
-        found += fresh
-        last, run = words[i], 1 if fresh else run + 1
-        words[np.uint64(found - 1)], frequencies[np.uint64(found - 1)] = last, run
+@kernel(parallel=True)
+def count_changes(tasks: int, words: In, shift: int, changes: Out) -> None:
+    """Count, in each task's share, the words that differ from the one before.
+
+    The last `shift` bits of a word are ignored, and the first word counts as a change.
+    """
+    for task in prange(tasks):
+        start, stop = share(len(words), task, tasks)
+        changes[task] = _list_changes(words, shift, start, stop, changes[:0])
+
+
+@kernel(parallel=True)
+def list_changes(tasks: int, words: In, shift: int, places: In, out: Out) -> None:
+    """Write the positions that `count_changes` counted, task t's from ``places[t]`` on."""
+    for task in prange(tasks):
+        start, stop = share(len(words), task, tasks)
+        _list_changes(words, shift, start, stop, out[places[task] : places[task + 1]])
+
+
+@device
+def _list_changes(words: In, shift: int, start: int, stop: int, out: Out) -> int:
+    found, last = 0, words.shape[1] - 1
+    if start == 0 < stop:
+        out[:1], found, start = 0, 1, 1
+    later, earlier = words[start:stop], words[start - 1 : stop]
+    for i in range(len(later)):
+        difference = (later[i, last] ^ earlier[i, last]) >> shift
+        for limb in range(last):
+            difference |= later[i, limb] ^ earlier[i, limb]
+        if found < len(out):
+            out[np.uint64(found)] = start + i
+        found += difference != 0
     return found
 
 
@@ -200,3 +223,16 @@ def _write_codes(codes: In, bits: int, first: int, words: Out) -> None:
             shift = (digits - 1 - place) * bits
             for i in range(len(source)):
                 target[i, np.uint64(limb)] |= (source[i, column] + 1) << shift
+
+
+@kernel(parallel=True)
+def place_states(tasks: int, contexts: In, size: int, slots: Out) -> None:
+    """Write the row of each context without a gap at the number that its codes spell."""
+    for task in prange(tasks):
+        start, stop = share(len(contexts), task, tasks)
+        for row in range(start, stop):
+            if contexts.shape[1] == 0 or contexts[row, 0] >= 0:
+                number = 0
+                for column in range(contexts.shape[1]):
+                    number = number * size + contexts[row, column]
+                slots[number] = row

@@ -1,4 +1,7 @@
-"""Raw symbols to codes: bytes through a table of all 256, wider values through a hash table."""
+"""Raw symbols to codes, given the distinct *keys* met so far and the code of each.
+
+A few keys are compared with whole vectors of values at a time; more go through a hash table.
+"""
 
 import numpy as np
 from numba import prange
@@ -11,23 +14,7 @@ GAP = -1
 UNKNOWN = -2
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # spreads consecutive keys evenly over the slots
-
-
-@kernel(parallel=True)
-def translate_bytes(tasks: int, values: In, table: In, out: Out) -> bool:
-    """Look each byte up in `table`, and return whether any was unknown."""
-    least = np.zeros(tasks, np.int64)
-    for task in prange(tasks):
-        start, stop = share(len(values), task, tasks)
-        least[task] = _translate_bytes(values[start:stop], table, out[start:stop])
-    return _least(least) == UNKNOWN
-
-
-@device
-def _translate_bytes(values: In, table: In, out: Out) -> int:
-    for i in range(len(values)):
-        out[i] = table[values[i]]
-    return _least(out)
+_BLOCK = 4096
 
 
 @kernel
@@ -35,31 +22,55 @@ def fill_slots(keys: In, codes: In, slot_keys: Out, slot_codes: Out) -> None:
     """Enter distinct keys in a hash table of unknown codes, a power of two in size and larger."""
     shift = _shift(len(slot_keys))
     for i in range(len(keys)):
-        slot = _find(slot_keys, slot_codes, shift, np.uint64(keys[i]))
+        slot = _find(slot_keys, slot_codes, shift, keys[i])
         slot_keys[slot], slot_codes[slot] = keys[i], codes[i]
 
 
 @kernel(parallel=True)
-def translate(tasks: int, values: In, slot_keys: In, slot_codes: In, out: Out) -> bool:
-    """Look each value up in the hash table, and return whether any was unknown."""
-    least = np.zeros(tasks, np.int64)
+def translate(tasks: int, values: In, keys: In, codes: In, hashed: bool, out: Out) -> bool:
+    """Write each value's code, and return whether any was unknown.
+
+    The keys and codes are the slots of a hash table, or else lists whose length 4 divides.
+    """
+    unknown = np.zeros(tasks, np.bool_)
     for task in prange(tasks):
         start, stop = share(len(values), task, tasks)
-        least[task] = _translate(values[start:stop], slot_keys, slot_codes, out[start:stop])
-    return _least(least) == UNKNOWN
+        unknown[task] = _translate(values[start:stop], keys, codes, hashed, out[start:stop])
+    return True in unknown
 
 
 @device
-def _translate(values: In, slot_keys: In, slot_codes: In, out: Out) -> int:
-    shift = _shift(len(slot_keys))
-    for i in range(len(values)):
-        out[i] = slot_codes[_find(slot_keys, slot_codes, shift, np.uint64(values[i]))]
-    return _least(out)
+def _translate(values: In, keys: In, codes: In, hashed: bool, out: Out) -> bool:
+    shift, least = _shift(len(keys)), out.dtype.type(0)
+    for start in range(0, len(values), _BLOCK):
+        source, target = values[start : start + _BLOCK], out[start : start + _BLOCK]
+        if hashed:
+            for i in range(len(source)):
+                target[i] = codes[_find(keys, codes, shift, source[i])]
+        else:
+            _compare(source, keys, codes, target)
+        for i in range(len(target)):
+            least = min(least, target[i])
+    return least == UNKNOWN
 
 
 @device(inline=True)
-def _find(slot_keys: In, slot_codes: In, shift: np.uint64, key: np.uint64) -> np.uint64:
-    slot = (key * _GOLDEN) >> shift
+def _compare(values: In, keys: In, codes: In, out: Out) -> None:
+    out[:] = UNKNOWN
+    for k in range(0, len(keys), 4):
+        key0, key1, key2, key3 = keys[k], keys[k + 1], keys[k + 2], keys[k + 3]
+        code0, code1, code2, code3 = codes[k], codes[k + 1], codes[k + 2], codes[k + 3]
+        for i in range(len(values)):
+            value, code = values[i], out[i]
+            code = code0 if value == key0 else code
+            code = code1 if value == key1 else code
+            code = code2 if value == key2 else code
+            out[i] = code3 if value == key3 else code
+
+
+@device(inline=True)
+def _find(slot_keys: In, slot_codes: In, shift: np.uint64, key: int) -> np.uint64:
+    slot = (np.uint64(key) * _GOLDEN) >> shift
     while slot_keys[slot] != key and slot_codes[slot] != UNKNOWN:
         slot = (slot + np.uint64(1)) & np.uint64(len(slot_keys) - 1)
     return slot
@@ -71,14 +82,6 @@ def _shift(slots: int) -> np.uint64:
     while slots > 1:
         slots, shift = slots >> 1, shift - 1
     return np.uint64(shift)
-
-
-@device
-def _least(codes: In) -> int:
-    least = codes.dtype.type(0)
-    for i in range(len(codes)):
-        least = min(least, codes[i])
-    return least
 
 
 @kernel

@@ -18,11 +18,12 @@ from mmgrid_kernels.encoding import GAP, UNKNOWN
 __all__ = ["DNA", "GAP", "Alphabet", "Encoder", "as_alphabet", "code_dtype"]
 
 _SHOWN = 12  # labels in a repr
-_PROBE = 2048  # values that are searched for new symbols before the first pass
+_COMPARED_BYTES = 32  # of keys; beyond this, hashing is quicker than comparing with each
+_PROBE = 2048  # values, at least, that are searched for new symbols before the first pass
 
 
 def code_dtype(size: int) -> np.dtype[Any]:
-    """Return the type of the codes for `size` symbols: one of two, so that kernels compile twice."""
+    """Return the type of the codes for `size` symbols: one of only two, as each compiles."""
     return np.dtype(np.int8 if size < 128 else np.int32)
 
 
@@ -197,7 +198,8 @@ class Encoder:
         self.alphabet = _NO_SYMBOLS if self.grows else as_alphabet(alphabet, missing)
         self._unread_missing = missing if self.grows else None
         self._kind: tuple[Any, ...] = ()
-        self._keys = self._codes = self._slot_keys = self._slot_codes = np.empty(0)
+        self._keys = self._codes = np.empty(0)
+        self._table = (self._keys, self._codes, False)
 
     def encode(self, symbols: Symbols, place: Any = "position {}".format) -> NDArray[Any]:
         """Return the codes; `place` words the index of a symbol that is off the alphabet."""
@@ -210,7 +212,7 @@ class Encoder:
         keys, kind = symbols.keys, (symbols.values.dtype, symbols.text, symbols.labels)
         if kind != self._kind:
             self._kind, self._keys, self._codes = kind, keys[:0].copy(), np.empty(0, np.int32)
-            probe = symbols[:_PROBE]
+            probe = symbols[: _PROBE + min(len(keys) // 64, 32 * _PROBE)]
             self._learn(
                 symbols, probe.keys[... if probe.missing is None else ~probe.missing], place
             )
@@ -224,10 +226,8 @@ class Encoder:
             self._learn(symbols, unknown, place)
 
     def _translate(self, keys: NDArray[Any], out: NDArray[Any]) -> bool:
-        tasks = jit.tasks(len(keys) // 4)
-        if keys.itemsize == 1:
-            return encoding.translate_bytes(tasks, keys, self._slot_codes, out)
-        return encoding.translate(tasks, keys, self._slot_keys, self._slot_codes, out)
+        tasks = jit.tasks(len(keys) * keys.itemsize // 8)
+        return encoding.translate(tasks, keys, *self._table, out)
 
     def _learn(self, symbols: Symbols, keys: NDArray[Any], place: Any) -> None:
         keys = _distinct(keys)
@@ -244,16 +244,7 @@ class Encoder:
             codes = np.array(list(map(self.alphabet._code, labels)), np.int32)
         self._keys = np.concatenate((self._keys, keys))
         self._codes = np.concatenate((self._codes, codes))
-        if keys.itemsize == 1:
-            self._slot_codes = np.full(256, UNKNOWN, self.alphabet.dtype)
-            self._slot_codes[self._keys] = self._codes
-        else:
-            slots = max(256, 4 << len(self._keys).bit_length())
-            self._slot_keys = np.zeros(slots, np.uint64)
-            self._slot_codes = np.full(slots, UNKNOWN, np.int32)
-            encoding.fill_slots(
-                self._keys.astype(np.uint64), self._codes, self._slot_keys, self._slot_codes
-            )
+        self._table = _lookup_table(self._keys, self._codes.astype(self.alphabet.dtype))
 
     def _read_byte(self, byte: int, label: Any) -> Any:
         """A byte is a character or a number, whichever the alphabet knows."""
@@ -270,6 +261,19 @@ class Encoder:
         return ValueError(
             f"the symbol {label!r} at {place(index)} is not in {self.alphabet!r}. {advice}"
         )
+
+
+def _lookup_table(
+    keys: NDArray[Any], codes: NDArray[Any]
+) -> tuple[NDArray[Any], NDArray[Any], bool]:
+    """Lay out keys and codes as `encoding.translate` takes them."""
+    if keys.nbytes <= _COMPARED_BYTES:
+        padded = np.arange(-(-len(keys) // 4) * 4)
+        return keys.take(padded, mode="clip"), codes.take(padded, mode="clip"), False
+    slots = max(1024, 4 << len(keys).bit_length())
+    slot_keys, slot_codes = np.zeros(slots, keys.dtype), np.full(slots, UNKNOWN, codes.dtype)
+    encoding.fill_slots(keys, codes, slot_keys, slot_codes)
+    return slot_keys, slot_codes, True
 
 
 def _distinct(keys: NDArray[Any]) -> NDArray[Any]:

@@ -22,6 +22,8 @@ from mmgrid.markov.counter import Counter, relabelled
 from mmgrid.markov.rows import Rows
 from mmgrid.markov.sequences import PIECE, Encoded, Reader, sequence_chunks
 from mmgrid.markov.words import Shape, Words
+from mmgrid_kernels import jit
+from mmgrid_kernels.contexts import place_states
 
 #: Counting takes time and memory in proportion to the order, and no data supports this much.
 MAX_ORDER = 1_000
@@ -66,7 +68,7 @@ class ContextCounts(Saved, Summarised):
     @property
     def states(self) -> NDArray[Any]:
         """The S states that were seen, as sorted rows of `order` codes, oldest first."""
-        return self.full[0]
+        return self._states
 
     @property
     def counts(self) -> NDArray[np.int64]:
@@ -93,15 +95,10 @@ class ContextCounts(Saved, Summarised):
         """How often each of `symbols` followed its context."""
         return frozen(self._words.frequencies)
 
-    @cached_property
+    @property
     def full(self) -> tuple[NDArray[Any], Rows]:
         """The states and their counts, without the zeros."""
-        contexts, rows = self._sparse
-        complete = np.flatnonzero((contexts[:, :1] != GAP).all(axis=1))
-        states, places = group_rows(contexts.take(complete, axis=0))
-        ordered = np.empty_like(complete)
-        ordered[places] = complete
-        return frozen(states), _frozen_rows(rows.take(ordered))
+        return self._states, self._sparse[1].take(self._state_rows)
 
     def truncate(self, order: int) -> "ContextCounts":
         """Return the counts that the same data gives at a lower order.
@@ -142,25 +139,42 @@ class ContextCounts(Saved, Summarised):
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def __repr__(self) -> str:
-        states = np.count_nonzero(self.contexts[:, :1].min(axis=1, initial=0) != GAP)
+        states = np.count_nonzero((self.contexts[:, :1] != GAP).all(axis=1))
         return (
             f"ContextCounts(order={self.order}, n={self.n:,}, {states:,} states seen, "
             f"alphabet={self._alphabet!r})"
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._words, self._alphabet)
+        return type(self), (self._words, self._alphabet)  # packed, and so smaller than the record
 
     @cached_property
     def _counts(self) -> NDArray[np.int64]:
-        return frozen(self.full[1].dense())
+        return frozen(self._sparse[1].dense(self._state_rows))
+
+    @cached_property
+    def _states(self) -> NDArray[Any]:
+        return frozen(self.contexts.take(self._state_rows, axis=0))
+
+    @cached_property
+    def _state_rows(self) -> NDArray[np.int64]:
+        """The rows of `contexts` that are whole states, sorted by oldest symbol first."""
+        contexts, size = self.contexts, len(self._alphabet)
+        if (possible := size**self.order) <= 4 * len(contexts) + 4096:
+            slots = np.full(possible, -1)
+            place_states(jit.tasks(contexts.size), contexts, size, slots)
+            return slots[slots >= 0]
+        whole = np.flatnonzero(contexts[:, 0] != GAP)
+        rows = np.empty_like(whole)
+        rows[group_rows(contexts.take(whole, axis=0))[1]] = whole
+        return rows
 
     @cached_property
     def _sparse(self) -> tuple[NDArray[Any], Rows]:
         words = self._words
         starts = words.context_starts()
-        rows = Rows(starts, words.symbols().astype(np.int32), words.frequencies, words.shape.size)
-        return frozen(words.histories(self.order, starts[:-1])), _frozen_rows(rows)
+        rows = Rows(frozen(starts), frozen(words.symbols()), self.frequencies, words.shape.size)
+        return frozen(words.histories(self.order, starts[:-1])), rows
 
     def _record(self) -> Record:
         names = ("alphabet", "contexts", "starts", "symbols", "frequencies")
@@ -186,9 +200,7 @@ class ContextCounts(Saved, Summarised):
             raise ValueError("its context counts are inconsistent")
         Shape(_as_order(contexts.shape[1]), len(alphabet)).require_room(len(symbols))
         histories = np.repeat(contexts, np.diff(starts), axis=0)
-        words = Words.from_codes(
-            len(alphabet), histories, symbols.astype(alphabet.dtype), frequencies
-        )
+        words = Words.from_codes(len(alphabet), histories, symbols, frequencies)
         if len(words.frequencies) < len(frequencies):
             raise ValueError("its context counts list a context twice")
         return cls(words, alphabet)
@@ -237,7 +249,10 @@ def count_contexts(
         counter = Counter(order, reader, at_start=True, expected=expected)
         counter.read(tracked(reader.read(x), progress, unit="piece"))
     else:
-        start = partial(_start, order, None if alphabet is None else reader.alphabet, missing)
+        origin = " of a Dask partition" if hasattr(x, "dask") else ""
+        start = partial(
+            _start, order, None if alphabet is None else reader.alphabet, missing, origin
+        )
         counter = chunks.fold(start, Counter.read_chunk, Counter.join, progress=progress)
     words = counter.finish()
     if not len(words.packed) and not len(counter.alphabet):
@@ -258,8 +273,8 @@ def count_codes(codes: NDArray[Any], order: int, alphabet: Alphabet) -> ContextC
     return ContextCounts(counter.finish(), alphabet)
 
 
-def _start(order: int, alphabet: Alphabet | None, missing: Any) -> Counter:
-    return Counter(order, Reader(alphabet, missing), at_start=False)
+def _start(order: int, alphabet: Alphabet | None, missing: Any, origin: str) -> Counter:
+    return Counter(order, Reader(alphabet, missing, origin), at_start=False)
 
 
 def _as_order(order: Any) -> int:
@@ -268,8 +283,3 @@ def _as_order(order: Any) -> int:
     if not 0 <= order <= MAX_ORDER:
         raise ValueError(f"order must be from 0 to {MAX_ORDER:,}, as in order=2, not {order:,}")
     return int(order)
-
-
-def _frozen_rows(rows: Rows) -> Rows:
-    starts, symbols, frequencies = map(frozen, rows[:3])
-    return Rows(starts, symbols, frequencies, rows.alphabet_size)

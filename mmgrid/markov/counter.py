@@ -6,6 +6,7 @@ two neighbouring stretches join by counting across the seam: in a stream, or on 
 """
 
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -17,10 +18,11 @@ from mmgrid.markov.sequences import Piece, Reader
 from mmgrid.markov.words import Shape, Words
 from mmgrid_kernels import contexts, jit
 
-# A table is used if it is tiny, or if it is affordable and has at most a few cells a symbol.
-_FEW_CELLS, _MOST_CELLS, _CELLS_PER_SYMBOL = 1 << 11, 1 << 27, 5
-_SHORT_PIECE = 1 << 15
-_SORTED_LIMBS = 1 << 23
+# A table is used if it is tiny, or if it is affordable and has few cells for each symbol.
+_FEW_CELLS, _MOST_CELLS, _CELLS_PER_SYMBOL = 1 << 11, 1 << 27, 2
+# Pieces wait until they are worth a call of the kernel, or, without a table, worth a sort.
+_COUNTED_AT_ONCE = 1 << 15
+_LIMBS_SORTED_AT_ONCE = 1 << 24
 
 
 class Counter:
@@ -30,6 +32,8 @@ class Counter:
         self.order, self.reader, self.alphabet = order, reader, reader.alphabet
         self._head = self._tail = np.full(order if at_start else 0, GAP, self.alphabet.dtype)
         self._length, self._expected = len(self._head), expected
+        self._waiting: list[NDArray[Any]] = []
+        self._unread = 0
         self._tally: Tally | None = None
         # Sorted lists, each over twice as long as the next, so a word is merged log(n) times.
         self._lists: list[tuple[Words, Alphabet]] = []
@@ -41,66 +45,80 @@ class Counter:
         return self
 
     def read_chunk(self, chunk: Any) -> Self:
-        return self.read(self.reader.read_chunk(chunk))
+        first = not self._length
+        self.read(self.reader.read_chunk(chunk))
+        if first:  # on Dask it is also the last, and then only counts may travel
+            self._settle()
+        return self
 
     def feed(self, codes: NDArray[Any]) -> None:
-        """Count the codes that come next."""
-        order = self.order
+        """Take the codes that come next."""
+        self._waiting.append(codes)
         self._length += len(codes)
-        if len(codes) < max(_SHORT_PIECE, order) or self._table() is None:
-            codes = np.concatenate((self._tail, codes))
-        else:
-            self._count(np.concatenate((self._tail, codes[:order])))
-            self._head = np.concatenate((self._head, codes[:order]))[:order]
-        self._count(codes)
-        if len(self._head) < order:
-            self._head = codes[:order].copy()
-        self._tail = codes[max(len(codes) - order, 0) :].copy()
+        self._unread += len(codes)
+        sorted_at_once = _LIMBS_SORTED_AT_ONCE // self._shape.limbs
+        if self._unread >= _COUNTED_AT_ONCE and (self._table() or self._unread >= sorted_at_once):
+            self._flush()
 
     def join(self, later: Self) -> Self:
-        """Return the counter of this stretch and the next, leaving the counts of both as they are."""
+        """Return the counter of this stretch and the next. Both are settled, and stay unchanged."""
         both = type(self)(self.order, self.reader, at_start=False)
         both._adopt(self.alphabet.union(later.alphabet))
         for part in (self, later):
             codes = part.alphabet.codes_in(both.alphabet)
             both.feed(codes[part._head])
+            both._settle()
             both._tail = codes[part._tail] if part._length > self.order else both._tail
             both._length += part._length - len(part._head)
-            for entry in part._counted():
+            for entry in part._lists:
                 both._push(*entry)
         return both
 
     def finish(self) -> Words:
         """Return all the words, taking the head to be the start of the sequence."""
-        if self.order and len(self._head) and self._head.max() > GAP:
+        self._flush()
+        if max(self._head.tolist(), default=GAP) > GAP:
             self._count(np.concatenate((np.full(self.order, GAP, self._head.dtype), self._head)))
-        total = Words.empty(self._shape)
-        for words, alphabet in reversed(self._counted()):
-            total = total.plus(relabelled(words, alphabet, self.alphabet))
-        return total
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Only occupied cells travel between workers."""
-        return {**vars(self), "_lists": self._counted(), "_tally": None}
+        self._settle()
+        lists = [relabelled(*entry, self.alphabet) for entry in reversed(self._lists)]
+        return reduce(Words.plus, lists) if lists else Words.empty(self._shape)
 
     @property
     def _shape(self) -> Shape:
         return Shape(self.order, len(self.alphabet))
 
-    def _counted(self) -> list[tuple[Words, Alphabet]]:
-        if self._tally is None:
-            return self._lists
-        cells = self._tally.counts()[:-1]
-        return [*self._lists, (Words.from_cells(self._shape, cells), self.alphabet)]
+    def _flush(self) -> None:
+        """Count the waiting codes."""
+        if not self._waiting:
+            return
+        order, pieces, self._waiting, self._unread = self.order, self._waiting, [], 0
+        if self._tally and len(pieces) == 1 and len(pieces[0]) >= _COUNTED_AT_ONCE:
+            codes = pieces[0]  # not worth copying: the seam is counted apart
+            self._count(start := np.concatenate((self._tail, codes[:order])))
+        else:
+            start = codes = np.concatenate((self._tail, *pieces))
+        self._count(codes)
+        if len(self._head) < order:
+            self._head = start[:order].copy()
+        self._tail = codes[max(len(codes) - order, 0) :].copy()
+
+    def _settle(self) -> None:
+        """Leave nothing but the head, the tail and the sorted lists."""
+        self._flush()
+        self._close_table()
+
+    def _close_table(self) -> None:
+        if self._tally:
+            cells, self._tally = self._tally.counts()[:-1], None
+            self._push(Words.from_cells(self._shape, cells), self.alphabet)
 
     def _adopt(self, alphabet: Alphabet) -> None:
         if alphabet is self.alphabet:
             return
-        if self._tally is not None:
-            entry, self._tally = self._counted()[-1], None
-            self._push(*entry)
-        codes = self.alphabet.codes_in(alphabet)
-        self._head, self._tail, self.alphabet = codes[self._head], codes[self._tail], alphabet
+        self._close_table()
+        codes, self.alphabet = self.alphabet.codes_in(alphabet), alphabet
+        self._head, self._tail = codes[self._head], codes[self._tail]
+        self._waiting = [codes[np.concatenate(self._waiting)]] if self._waiting else []
 
     def _table(self) -> Tally | None:
         shape = self._shape
@@ -120,7 +138,7 @@ class Counter:
             tasks = jit.tasks(n // 2)
             contexts.count_cells(tasks, codes, *shape, table.private(tasks, n), table.totals)
             return
-        step = _SORTED_LIMBS // shape.limbs + 1
+        step = 2 * _LIMBS_SORTED_AT_ONCE // shape.limbs
         for start in range(0, n, step):
             run = codes[start : start + step + self.order]
             self._push(Words.from_sequence(shape, run), self.alphabet)

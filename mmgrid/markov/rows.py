@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmgrid._limits import require_memory
+from mmgrid_kernels import jit, sparse_rows
 
 
 class Rows(NamedTuple):
@@ -22,16 +23,17 @@ class Rows(NamedTuple):
         starts = np.searchsorted(rows, np.arange(len(table) + 1))
         return cls(starts, symbols.astype(np.int32), table[rows, symbols], table.shape[1])
 
-    def dense(self) -> NDArray[Any]:
-        size = len(self.starts) - 1
+    def dense(self, rows: NDArray[np.int64] | None = None) -> NDArray[Any]:
+        """Return the table with its zeros: all of it, or the given rows in the given order."""
+        rows = np.arange(len(self.starts) - 1) if rows is None else rows
+        size = len(rows)
         require_memory(
             8 * size * self.alphabet_size,
             f"a table of {size:,} states by {self.alphabet_size:,} symbols",
             "The counts' .contexts, .starts, .symbols and .frequencies hold its non-zero entries.",
         )
         table = np.zeros((size, self.alphabet_size), self.frequencies.dtype)
-        cells = np.repeat(np.arange(size) * self.alphabet_size, np.diff(self.starts))
-        table.ravel()[cells + self.symbols] = self.frequencies
+        sparse_rows.expand(jit.tasks(table.size), *self[:3], rows, table)
         return table
 
     def take(self, rows: NDArray[np.int64]) -> Self:

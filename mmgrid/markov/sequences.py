@@ -1,8 +1,8 @@
 """Many sequences, and the reading of any input as a stream of pieces of codes."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from itertools import chain, groupby
-from operator import attrgetter
+from itertools import chain
+from operator import attrgetter, length_hint
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from mmgrid._chunks import Chunks, as_chunks
 from mmgrid.markov.alphabet import GAP, Alphabet, Encoder
-from mmgrid.markov.symbols import Symbols, as_symbols
+from mmgrid.markov.symbols import Symbols, as_symbols, symbol_runs
 from mmgrid_kernels import encoding
 
 #: Symbols encoded at a time: enough for every thread, and few enough to stay in the cache.
 PIECE = 1 << 22
-_BATCH = 1 << 20
+_BATCH, _GROUP = 1 << 20, 1 << 14  # the most symbols, and the most sequences, that are joined
+_LAYOUT = attrgetter("dtype", "ndim")
 _NUCLEOTIDES = frozenset("ACGTUNacgtun")
 
 
@@ -44,7 +45,7 @@ class Sequences:
         ):
             raise TypeError(
                 f"Sequences takes an iterable of sequences, not a {type(source).__name__}: try "
-                'mg.Sequences(["xy", "yxx"]), dnaio.open(path), mapping.values() or frame.to_numpy()'
+                '["xy", "yxx"], dnaio.open(path), mapping.values() or frame.to_numpy()'
             )
         self._source: Any = source._source if isinstance(source, Sequences) else source
         self._used = False
@@ -68,7 +69,7 @@ class Sequences:
 
 
 class Encoded(NamedTuple):
-    """Sequences as codes. Number i is ``codes[offsets[i] : offsets[i + 1] - 1]``; gaps part them."""
+    """Sequences as codes, parted by gaps: number i is ``codes[offsets[i] : offsets[i+1] - 1]``."""
 
     codes: NDArray[Any]
     offsets: NDArray[np.int64]
@@ -95,7 +96,7 @@ def encode(x: Any, alphabet: Any = None, missing: Any = ()) -> Encoded:
 
 
 def batches(x: Any, alphabet: Alphabet) -> Iterator[Encoded]:
-    """Encode `Sequences` lazily, a batch of whole sequences at a time. One sequence is one batch."""
+    """Encode `Sequences` lazily, some whole sequences at a time. One sequence is one batch."""
     if not isinstance(x, Sequences):
         yield encode(x, alphabet)
         return
@@ -123,13 +124,15 @@ def sequence_chunks(x: Any) -> Chunks | None:
 
 
 Piece = tuple[NDArray[Any], NDArray[np.int64] | None]
+Batch = tuple[Any, NDArray[np.int64]]
 
 
 class Reader:
     """Reads input as consecutive pieces of codes, each in the alphabet as it then stands."""
 
-    def __init__(self, alphabet: Any = None, missing: Any = ()) -> None:
+    def __init__(self, alphabet: Any = None, missing: Any = (), origin: str = "") -> None:
         self._encoder = Encoder(alphabet, missing)
+        self._origin = origin  # what positions count from, if not from the start of the input
         self._position = 0
         self._sequences = 0
 
@@ -143,93 +146,106 @@ class Reader:
         Unless `whole`, a long sequence comes in several pieces.
         """
         if isinstance(x, Sequences):
-            for symbols, lengths in _batched(x):
-                yield from self._read_batch(symbols, lengths, whole)
+            for joined, lengths in _batched(x):
+                yield from self._read_batch(joined, lengths, whole)
         elif (chunks := sequence_chunks(x)) is not None:
             for chunk in chunks:
                 yield from self.read_chunk(chunk)
         else:
-            symbols = as_symbols(x)
-            if self._encoder.grows and symbols.labels:
-                _refuse_reads(symbols.labels, len(symbols))
-            yield from self._read_run(symbols, len(symbols) if whole else PIECE)
+            for symbols in [as_symbols(x)] if whole else symbol_runs(x, PIECE):
+                if self._encoder.grows and symbols.labels and not self._position:
+                    _refuse_reads(symbols.labels, len(symbols))
+                yield self._read_run(symbols)
 
-    def read_chunk(self, chunk: Any, origin: str = "") -> Iterator[Piece]:
+    def read_chunk(self, chunk: Any) -> Iterator[Piece]:
         """Read the next chunk of one sequence, or a chunk that holds `Sequences`."""
         if not isinstance(chunk, Sequences):
-            yield from self._read_run(as_symbols(chunk), PIECE, origin)
-            return
+            return map(self._read_run, symbol_runs(chunk, PIECE))
         if self._position:
             raise ValueError("chunks must all be parts of one sequence, or all be mg.Sequences")
-        yield from self.read(chunk)
+        return self.read(chunk)
 
-    def _read_run(self, symbols: Symbols, step: int, origin: str = "") -> Iterator[Piece]:
+    def _read_run(self, symbols: Symbols, sequence: str = "") -> Piece:
         def place(index: int) -> str:
-            return f"position {self._position + index}{origin}"
+            return f"position {self._position + index}{sequence}{self._origin}"
 
-        for start in range(0, len(symbols), max(step, 1)):
-            piece = symbols if step >= len(symbols) else symbols[start : start + step]
-            yield self._encoder.encode(piece, place), None
-            self._position += len(piece)
+        codes = self._encoder.encode(symbols, place)
+        self._position += len(codes)
+        return codes, None
 
-    def _read_batch(self, symbols: Symbols, lengths: NDArray[Any], whole: bool) -> Iterator[Piece]:
+    def _read_batch(self, joined: Any, lengths: NDArray[np.int64], whole: bool) -> Iterator[Piece]:
         def place(index: int) -> str:
             ends = np.cumsum(lengths)
             at = int(np.searchsorted(ends, index, side="right"))
-            return f"position {index - ends[at] + lengths[at]} of sequence {self._sequences + at}"
+            position = index - ends[at] + lengths[at]
+            return f"position {position} of sequence {self._sequences + at}{self._origin}"
 
-        if len(lengths) == 1 and len(symbols) > PIECE and not whole:
-            yield from self._read_run(symbols, PIECE, f" of sequence {self._sequences}")
+        if len(lengths) == 1 and lengths[0] > _BATCH and not whole:
+            for symbols in symbol_runs(joined, PIECE):
+                yield self._read_run(symbols, f" of sequence {self._sequences}")
             yield np.full(1, GAP, self.alphabet.dtype), lengths
         else:
-            codes = self._encoder.encode(symbols, place)
+            codes = self._encoder.encode(as_symbols(joined), place)
+            if len(codes) != lengths.sum():
+                raise ValueError("an item of Sequences has a len() that is not its length")
             parted = np.empty(len(codes) + len(lengths), codes.dtype)
             encoding.separate(codes, lengths, parted)
             yield parted, lengths
         self._position, self._sequences = 0, self._sequences + len(lengths)
 
 
-def _batched(sequences: Sequences) -> Iterator[tuple[Symbols, NDArray[np.int64]]]:
+def _batched(sequences: Sequences) -> Iterator[Batch]:
     """Join neighbouring sequences end to end, so that short ones share the cost of a call."""
     rows = sequences._source
     if isinstance(rows, np.ndarray) and rows.ndim == 2:
         step = _BATCH // (rows.shape[1] + 1) + 1
         for start in range(0, len(rows), step):
             block = rows[start : start + step]
-            yield as_symbols(block.reshape(-1)), np.full(len(block), block.shape[1])
+            yield block.ravel(), np.full(len(block), block.shape[1])
         return
-    for kind, items in groupby(sequences, type):
-        if not issubclass(kind, Sized) and not hasattr(kind, "sequence"):
+    for group in _groups(sequences):
+        if hasattr(group[0], "sequence"):
+            group = list(map(attrgetter("sequence"), group))
+        try:
+            lengths = np.fromiter(map(len, group), np.int64, len(group))
+        except TypeError as error:
             raise TypeError(
-                f"each item of Sequences must be a sequence, not {next(items)!r}. Drop missing "
-                "ones, and pass a single sequence without mg.Sequences."
-            )
-        batch: list[Any] = []
-        room = _BATCH
-        for item in map(attrgetter("sequence"), items) if hasattr(kind, "sequence") else items:
-            room -= len(item) + 1
-            if room < 0:
-                yield from _joined(batch)
-                batch, room = [], _BATCH - len(item)
-            batch.append(item)
-        yield from _joined(batch)
+                f"each item of Sequences must be a sequence ({error}). Drop missing ones, and "
+                "pass a single sequence without mg.Sequences."
+            ) from None
+        offsets, start = _offsets(lengths), 0
+        while start < len(group):
+            stop = max(int(offsets.searchsorted(offsets[start] + _BATCH)) - 1, start + 1)
+            yield from _joined(group[start:stop], lengths[start:stop])
+            start = stop
 
 
-def _joined(batch: list[Any]) -> Iterator[tuple[Symbols, NDArray[np.int64]]]:
-    kind = type(batch[0]) if len(batch) > 1 else object
-    joined: Any
-    if issubclass(kind, str | bytes):
-        joined = batch[0][:0].join(batch)
-    elif kind in (list, tuple):
-        joined = list(chain.from_iterable(batch))
-    elif kind is np.ndarray and set(map(attrgetter("dtype", "ndim"), batch)) == {
-        (batch[0].dtype, 1)
-    }:
-        joined = np.concatenate(batch)
-    else:
-        yield from ((symbols, np.array([len(symbols)])) for symbols in map(as_symbols, batch))
+def _groups(sequences: Sequences) -> Iterator[Any]:
+    """Yield lists of sequences; from a reader, no more than fill a batch."""
+    if isinstance(items := sequences._source, list | tuple):
+        yield from (items[start : start + _GROUP] for start in range(0, len(items), _GROUP))
         return
-    yield as_symbols(joined), np.fromiter(map(len, batch), np.int64, len(batch))
+    group, room = [], _BATCH
+    for item in sequences:
+        group.append(item)
+        room -= length_hint(item) + _BATCH // _GROUP
+        if room <= 0:
+            yield group
+            group, room = [], _BATCH
+    if group:
+        yield group
+
+
+def _joined(batch: Any, lengths: NDArray[np.int64]) -> Iterator[Batch]:
+    kinds = set(map(type, batch))
+    if kinds <= {str, np.str_} or kinds <= {bytes, np.bytes_, bytearray}:
+        yield batch[0][:0].join(batch), lengths
+    elif kinds <= {list, tuple}:
+        yield list(chain.from_iterable(batch)), lengths
+    elif kinds == {np.ndarray} and set(map(_LAYOUT, batch)) == {(batch[0].dtype, 1)}:
+        yield np.concatenate(batch) if len(batch) > 1 else batch[0], lengths
+    else:
+        yield from zip(batch, lengths[:, None], strict=True)
 
 
 def _offsets(lengths: NDArray[np.int64]) -> NDArray[np.int64]:

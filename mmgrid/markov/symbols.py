@@ -1,8 +1,8 @@
 """One sequence as users hold it, reduced to an array of raw values and what they stand for."""
 
 import ctypes
-from collections.abc import Mapping, Set
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -31,7 +31,7 @@ class Symbols:
 
     def __getitem__(self, run: slice) -> Self:
         missing = None if self.missing is None else self.missing[run]
-        return replace(self, values=self.values[run], missing=missing)
+        return type(self)(self.values[run], self.text, self.labels, missing)
 
     @property
     def keys(self) -> NDArray[Any]:
@@ -58,6 +58,15 @@ def as_symbols(x: Any) -> Symbols:
             return Symbols(points, text=True)
     column = as_columns(x)[0] if len(getattr(x, "shape", ())) == 2 else as_column(x, "x")
     return Symbols(column.values, labels=column.labels, missing=column.missing)
+
+
+def symbol_runs(x: Any, size: int) -> Iterator[Symbols]:
+    """Read one sequence `size` symbols at a time, so that no conversion copies all of it."""
+    converted = not x.isascii() if isinstance(x, str) else isinstance(x, np.ndarray) and x.ndim == 1
+    if converted:
+        return (as_symbols(x[start : start + size]) for start in range(0, len(x), size))
+    symbols = as_symbols(x)
+    return (symbols[start : start + size] for start in range(0, len(symbols), size))
 
 
 def _code_points(text: str) -> NDArray[Any]:

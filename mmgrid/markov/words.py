@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmgrid._limits import require_memory
+from mmgrid._sorting import sort_in_place
 from mmgrid._tally import sum_rows
 from mmgrid.markov.alphabet import code_dtype
 from mmgrid_kernels import contexts, jit
@@ -60,10 +61,10 @@ class Words(NamedTuple):
         packed = np.empty((n, shape.limbs), np.int64)
         contexts.pack_words(jit.tasks(packed.size), codes, shape.order, shape.bits, packed)
         if shape.limbs == 1:
-            frequencies = np.empty(n, np.int64)
-            packed.ravel().sort()
-            found = contexts.count_runs(packed.ravel(), frequencies)
-            packed, frequencies = _trimmed(packed, found), _trimmed(frequencies, found)
+            sort_in_place(packed.ravel())
+            starts = _changes(packed, 0)
+            frequencies = np.diff(starts)
+            packed = packed if len(frequencies) == n else packed.take(starts[:-1], axis=0)
         else:
             packed, frequencies = sum_rows(packed)
         gaps = int(not packed[0].any())
@@ -78,25 +79,23 @@ class Words(NamedTuple):
         packed = np.zeros((len(symbols), shape.limbs), np.int64)
         tasks = jit.tasks(histories.size)
         contexts.write_codes(tasks, histories, shape.bits, 0, packed)
-        contexts.write_codes(tasks, symbols[:, None], shape.bits, shape.order, packed)
+        contexts.write_codes(
+            tasks, symbols.astype(histories.dtype)[:, None], shape.bits, shape.order, packed
+        )
         return cls(shape, *sum_rows(packed, weights))
 
-    def histories(self, depth: int, rows: Any = slice(None)) -> NDArray[Any]:
-        """Return the newest `depth` symbols of each context, oldest first."""
-        return self._read(self.packed[rows], 0, depth)
+    def histories(self, depth: int, rows: NDArray[np.int64] | None = None) -> NDArray[Any]:
+        """Return the newest `depth` symbols of each word's context, or of some, oldest first."""
+        packed = self.packed if rows is None else self.packed.take(rows, axis=0)
+        return self._read(packed, 0, depth, code_dtype(self.shape.size))
 
-    def symbols(self) -> NDArray[Any]:
-        return self._read(self.packed, self.shape.order, 1).ravel()
+    def symbols(self) -> NDArray[np.int32]:
+        return self._read(self.packed, self.shape.order, 1, np.int32).ravel()
 
     def context_starts(self) -> NDArray[np.int64]:
         """Return where each distinct context begins, and then the number of words."""
         digits = contexts.LIMB_BITS // self.shape.bits
-        last = self.packed[:, -1] >> (digits - self.shape.order % digits) * self.shape.bits
-        fresh = np.ones(len(last) + 1, bool)
-        np.not_equal(last[1:], last[:-1], out=fresh[1:-1])
-        if self.shape.limbs > 1:
-            fresh[1:-1] |= (self.packed[1:, :-1] != self.packed[:-1, :-1]).any(axis=1)
-        return np.flatnonzero(fresh)
+        return _changes(self.packed, (digits - self.shape.order % digits) * self.shape.bits)
 
     def recode(self, codes: NDArray[Any], size: int) -> Self:
         """Move to an alphabet of `size` symbols, given each old code's new one and then a gap."""
@@ -112,10 +111,22 @@ class Words(NamedTuple):
         found = contexts.add_words(*self[1:], *other[1:], packed, frequencies)
         return type(self)(self.shape, _trimmed(packed, found), _trimmed(frequencies, found))
 
-    def _read(self, packed: NDArray[np.int64], first: int, width: int) -> NDArray[Any]:
-        codes = np.empty((len(packed), width), code_dtype(self.shape.size))
+    def _read(self, packed: NDArray[np.int64], first: int, width: int, dtype: Any) -> NDArray[Any]:
+        codes = np.empty((len(packed), width), dtype)
         contexts.read_codes(jit.tasks(codes.size), packed, self.shape.bits, first, codes)
         return codes
+
+
+def _changes(packed: NDArray[np.int64], shift: int) -> NDArray[np.int64]:
+    """Return where each run of words that agree above `shift` bits begins, and then the end."""
+    tasks = jit.tasks(packed.size)
+    places = np.zeros(tasks + 1, np.int64)
+    contexts.count_changes(tasks, packed, shift, places[1:])
+    places = places.cumsum()
+    starts = np.empty(places[-1] + 1, np.int64)
+    contexts.list_changes(tasks, packed, shift, places, starts)
+    starts[-1] = len(packed)
+    return starts
 
 
 def _trimmed(array: NDArray[Any], length: int) -> NDArray[Any]:
