@@ -65,15 +65,19 @@ class Codes(SeenRows, Race):
     """Contexts of an array of integers, whose alphabet mmgrid has to find and NumPy is told."""
 
     cases = {
-        "10^8 symbols, 4 letters, order 5": dict(n=10**8, size=4, order=5),
-        "10^5 symbols, 4 letters, order 5": dict(n=10**5, size=4, order=5),
-        "10^2 symbols, 4 letters, order 2": dict(n=100, size=4, order=2),
-        "10^7 bits, order 12": dict(n=10**7, size=2, order=12),
-        "10^7 int64, 20 letters, order 3": dict(n=10**7, size=20, order=3, dtype=np.int64),
-        "10^7 bytes, 256 letters, order 1": dict(n=10**7, size=256, order=1),
-        "10^7 int64, 5,000 words, order 1": dict(
-            n=10**7, size=5000, order=1, dtype=np.int64, zipf=True
-        ),
+        "10^8 symbols, 4 letters, order 5": {"n": 10**8, "size": 4, "order": 5},
+        "10^5 symbols, 4 letters, order 5": {"n": 10**5, "size": 4, "order": 5},
+        "10^2 symbols, 4 letters, order 2": {"n": 100, "size": 4, "order": 2},
+        "10^7 bits, order 12": {"n": 10**7, "size": 2, "order": 12},
+        "10^7 int64, 20 letters, order 3": {"n": 10**7, "size": 20, "order": 3, "dtype": np.int64},
+        "10^7 bytes, 256 letters, order 1": {"n": 10**7, "size": 256, "order": 1},
+        "10^7 int64, 5,000 words, order 1": {
+            "n": 10**7,
+            "size": 5000,
+            "order": 1,
+            "dtype": np.int64,
+            "zipf": True,
+        },
     }
     peers = {"np.bincount": "numpy"}
     targets = {"10^8 symbols, 4 letters, order 5": 40}
@@ -99,9 +103,9 @@ class Text(SeenRows, Race):
     """Contexts of DNA as text."""
 
     cases = {
-        "string of 3*10^7, order 5": dict(n=3 * 10**7, order=5),
-        "bytes of 5*10^6, order 8": dict(n=5 * 10**6, order=8, form=str.encode),
-        "SARS-CoV-2, order 3": dict(name="sars_cov_2.fa", order=3),
+        "string of 3*10^7, order 5": {"n": 3 * 10**7, "order": 5},
+        "bytes of 5*10^6, order 8": {"n": 5 * 10**6, "order": 8, "form": str.encode},
+        "SARS-CoV-2, order 3": {"name": "sars_cov_2.fa", "order": 3},
     }
     peers = {"np.bincount": "numpy"}
 
@@ -119,8 +123,8 @@ class Reads(SeenRows, Race):
     """Contexts of many short sequences, at order 3. NumPy joins them and counts in base 5."""
 
     cases = {
-        "10^5 reads of 150": dict(reads=10**5, length=150),
-        "10^6 reads of 12": dict(reads=10**6, length=12),
+        "10^5 reads of 150": {"reads": 10**5, "length": 150},
+        "10^6 reads of 12": {"reads": 10**6, "length": 12},
     }
     peers = {"np.bincount": "numpy"}
 
@@ -140,9 +144,9 @@ class Labels(SeenRows, Race):
     """Contexts of 12 labels, at order 2, against pandas' factorize and np.bincount."""
 
     cases = {
-        "list of 10^6 strings": dict(n=10**6, form="list"),
-        "10^7 categorical": dict(n=10**7, form="category"),
-        "10^7 floats": dict(n=10**7, form="float"),
+        "list of 10^6 strings": {"n": 10**6, "form": "list"},
+        "10^7 categorical": {"n": 10**7, "form": "category"},
+        "10^7 floats": {"n": 10**7, "form": "float"},
     }
     peers = {"pandas and NumPy": "numpy"}
 
@@ -173,10 +177,14 @@ class Deep(Race):
     """Contexts too many for a table, against np.unique of a rolling code."""
 
     cases = {
-        "5*10^6 bases, order 20": dict(n=5 * 10**6, size=4, order=20),
-        "2*10^7 of 5,000 words, order 3": dict(
-            n=2 * 10**7, size=5000, order=3, dtype=np.int64, zipf=True
-        ),
+        "5*10^6 bases, order 20": {"n": 5 * 10**6, "size": 4, "order": 20},
+        "2*10^7 of 5,000 words, order 3": {
+            "n": 2 * 10**7,
+            "size": 5000,
+            "order": 3,
+            "dtype": np.int64,
+            "zipf": True,
+        },
     }
     peers = {"np.unique": "numpy"}
 
@@ -203,9 +211,9 @@ class Kmers(SeenRows, Race):
     """11-mers of a genome. KMC reads a FASTA file, works in memory and writes its database."""
 
     cases = {
-        "5*10^6 bases of text": dict(n=5 * 10**6),
-        "10^8 bases of text": dict(n=10**8),
-        "5*10^6 bases from the file, through dnaio": dict(n=5 * 10**6, from_file=True),
+        "5*10^6 bases of text": {"n": 5 * 10**6},
+        "10^8 bases of text": {"n": 10**8},
+        "5*10^6 bases from the file, through dnaio": {"n": 5 * 10**6, "from_file": True},
     }
     peers = {"KMC": "kmc"}
     targets = {"5*10^6 bases of text": 2, "10^8 bases of text": 2}
@@ -252,9 +260,9 @@ class ExtraMemory(Study):
     """Peak allocation while counting 10^8 symbols at order 5, as a share of the input's size."""
 
     cases = {
-        "uint8": dict(make=lambda n: draw(n, 4)),
-        "string": dict(make=genome),
-        "int64": dict(make=lambda n: draw(n, 4, np.int64)),
+        "uint8": {"make": lambda n: draw(n, 4)},
+        "string": {"make": genome},
+        "int64": {"make": lambda n: draw(n, 4, np.int64)},
     }
     targets = dict.fromkeys(cases, "at most 0.1")
 

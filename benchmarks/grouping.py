@@ -56,11 +56,11 @@ class Distances(Race):
     """The matrix of distances, against NumPy a row at a time with own terms computed once."""
 
     cases = {
-        "4,096 states, 4 letters": dict(states=4096, size=4),
-        "16 states, 4 letters": dict(states=16, size=4),
-        "2,048 states, 2 letters": dict(states=2048, size=2),
-        "400 states, 20 letters": dict(states=400, size=20),
-        "300 states, 5,000 words": dict(states=300, size=5000),
+        "4,096 states, 4 letters": {"states": 4096, "size": 4},
+        "16 states, 4 letters": {"states": 16, "size": 4},
+        "2,048 states, 2 letters": {"states": 2048, "size": 2},
+        "400 states, 20 letters": {"states": 400, "size": 20},
+        "300 states, 5,000 words": {"states": 300, "size": 5000},
     }
     peers = {"NumPy by rows": "by_state", "NumPy, table transposed": "by_symbol"}
     targets = {"4,096 states, 4 letters": 15}
@@ -92,10 +92,10 @@ class Partitions(Race):
     """Partitions of states on 4 letters. NumPy's merging keeps the matrix and each row's least."""
 
     cases = {
-        "greedy, 16 states": dict(method="greedy", states=16),
-        "greedy, 4^10 states": dict(method="greedy", states=4**10),
-        "merge, 64 states": dict(method="merge", states=64),
-        "merge, 4,096 states": dict(method="merge", states=4096),
+        "greedy, 16 states": {"method": "greedy", "states": 16},
+        "greedy, 4^10 states": {"method": "greedy", "states": 4**10},
+        "merge, 64 states": {"method": "merge", "states": 64},
+        "merge, 4,096 states": {"method": "merge", "states": 4096},
     }
     peers = {"NumPy": "numpy"}
 
@@ -144,7 +144,7 @@ class AuthorsFits(Study):
     """Merging on real data, beside the R code of Santos, García and González-López."""
 
     cases = {
-        f"{name}, {figure}": dict(name=name, figure=figure)
+        f"{name}, {figure}": {"name": name, "figure": figure}
         for name in ("pewee", "bnrf1EB")
         for figure in ("parts", "log-likelihood")
     }
@@ -169,7 +169,7 @@ class AuthorsSimulation(Study):
     """
 
     cases = {
-        f"{parts} parts, N = {length:,}": dict(laws=np.linspace(low, high, parts), length=length)
+        f"{parts} parts, N = {length:,}": {"laws": np.linspace(low, high, parts), "length": length}
         for parts, low, high in ((5, 0.4, 0.6), (10, 0.25, 0.7))
         for length in (1000, 9000)
     }

@@ -1,4 +1,5 @@
 import io
+import itertools
 import pickle
 import tracemalloc
 
@@ -42,7 +43,7 @@ def with_gaps(size, n=1500):
 
 def cut(x, pieces=12):
     cuts = sorted([0, 1, 1, 3, *np.random.default_rng(0).integers(len(x), size=pieces), len(x)])
-    return [x[start:stop] for start, stop in zip(cuts, cuts[1:], strict=False)]
+    return [x[start:stop] for start, stop in itertools.pairwise(cuts)]
 
 
 def bincount(codes, order, size):

@@ -29,7 +29,18 @@ def test_no_context_spans_two_sequences():
         np.array([["x", "y", None], [None, "y", None], ["y", "x", "x"]]),
         lambda: iter(READS),
     ],
-    ids="bytes lists arrays series mixed strings column values rows function".split(),
+    ids=[
+        "bytes",
+        "lists",
+        "arrays",
+        "series",
+        "mixed",
+        "strings",
+        "column",
+        "values",
+        "rows",
+        "function",
+    ],
 )
 def test_every_form_gives_the_same_counts(source):
     expected = mg.count_contexts(mg.Sequences(READS), order=2)
