@@ -29,12 +29,12 @@ def log_gamma(x: float) -> float:
     return (z - 0.5) * log(z) - z + _LOG_ROOT_TWO_PI + series - log(rising)
 
 
-@device
+@device(reassociate=True)
 def _log_rising(x: float, counts: In) -> float:
     """Return the sum of ln (x)_c over `counts`."""
     total, origin = 0.0, log_gamma(x)
-    for count in counts:
-        total += log_gamma(x + count) - origin
+    for i in range(len(counts)):
+        total += log_gamma(x + counts[i]) - origin
     return total
 
 
@@ -81,27 +81,29 @@ def cheapest_labels(
 
 
 @device
-def _merge_costs(table: In, own: In, offsets: In, signs: In, part: int, out: Out) -> None:
-    """Work out what merging `part` with each other part adds to the description."""
-    for other in range(len(out)):
-        out[other] = 0.0
+def _merge_costs(table: In, own: In, offsets: In, signs: In, part: int, n: int, costs: Out) -> None:
+    """Work out what merging `part` with each of the first `n` parts adds to the description."""
+    for other in range(n):
+        costs[part, other] = 0.0
     for row in range(len(table)):
         if table[row, part] > 0:
-            shifted, alone, sign = table[row, part] + offsets[row], own[row, part], signs[row]
-            for other in range(len(out)):
-                out[other] += sign * (log_gamma(shifted + table[row, other]) - own[row, other])
-            alone -= log_gamma(offsets[row])
-            for other in range(len(out)):
-                out[other] -= sign * alone
+            shifted, sign = table[row, part] + offsets[row], signs[row]
+            alone = own[row, part] - log_gamma(offsets[row])
+            for other in range(n):
+                together = log_gamma(shifted + table[row, other])
+                costs[part, other] += sign * (together - own[row, other] - alone)
+    for other in range(n):
+        costs[other, part] = costs[part, other]
+    costs[part, part] = math.inf
 
 
 @device
-def _nearest(costs: In, alive: In, part: int) -> int:
-    best, nearest = math.inf, part
-    for other in range(len(alive)):
-        if alive[other] and other != part and costs[part, other] < best:
-            best, nearest = costs[part, other], other
-    return nearest
+def _argmin(values: In, n: int) -> int:
+    least = np.int64(0)
+    for i in range(1, n):
+        if values[i] < values[least]:
+            least = i
+    return least
 
 
 @kernel
@@ -111,33 +113,38 @@ def agglomerate(table: Out, offsets: In, signs: In, merges: Out, changes: Out) -
     A column costs the sum over its rows of ``signs * ln (offsets)_table``; merging adds them.
     A merge is listed as the column kept, the column gone, and their entries in the last row.
     """
-    n_rows, n_parts = table.shape
-    own, costs = np.empty((n_rows, n_parts)), np.empty((n_parts, n_parts))
-    alive, nearest = np.empty(n_parts, np.bool_), np.empty(n_parts, np.int64)
-    for part in range(n_parts):
-        alive[part] = True
-        for row in range(n_rows):
+    n_rows, n = table.shape
+    own, costs, least = np.empty((n_rows, n)), np.empty((n, n)), np.empty(n)
+    names, nearest = np.empty(n, np.int64), np.empty(n, np.int64)
+    for row in range(n_rows):
+        for part in range(n):
             own[row, part] = log_gamma(table[row, part] + offsets[row])
-    for part in range(n_parts):
-        _merge_costs(table, own, offsets, signs, part, costs[part])
-        nearest[part] = _nearest(costs, alive, part)
-    for step in range(n_parts - 1):
-        best, kept = math.inf, np.int64(0)
-        for part in range(n_parts):
-            if alive[part] and costs[part, nearest[part]] < best:
-                best, kept = costs[part, nearest[part]], part
-        gone = nearest[kept]
-        merges[step, 0], merges[step, 1], changes[step] = kept, gone, best
+    for part in range(n):
+        _merge_costs(table, own, offsets, signs, part, part, costs)
+        names[part], nearest[part] = part, -1
+    for step in range(n - 1):
+        for part in range(n):
+            if nearest[part] < 0:
+                nearest[part] = _argmin(costs[part], n)
+            least[part] = costs[part, nearest[part]]
+        part = _argmin(least, n)
+        kept, gone = min(part, nearest[part]), max(part, nearest[part])
+        merges[step, 0], merges[step, 1], changes[step] = names[kept], names[gone], least[part]
         merges[step, 2], merges[step, 3] = table[n_rows - 1, kept], table[n_rows - 1, gone]
-        alive[gone] = False
+
+        n -= 1  # the last column fills the hole, so that the loops over parts stay dense
         for row in range(n_rows):
-            table[row, kept] += table[row, gone]
-            own[row, kept] = log_gamma(table[row, kept] + offsets[row])
-        _merge_costs(table, own, offsets, signs, kept, costs[kept])
-        for part in range(n_parts):
-            if alive[part]:
-                costs[part, kept] = costs[kept, part]
-                if part == kept or nearest[part] == kept or nearest[part] == gone:
-                    nearest[part] = _nearest(costs, alive, part)
-                elif costs[part, kept] < costs[part, nearest[part]]:
-                    nearest[part] = kept
+            if table[row, gone] > 0:
+                table[row, kept] += table[row, gone]
+                own[row, kept] = log_gamma(table[row, kept] + offsets[row])
+            table[row, gone], own[row, gone] = table[row, n], own[row, n]
+        for part in range(n):
+            costs[gone, part] = costs[part, gone] = costs[n, part]
+        costs[gone, gone], names[gone], nearest[gone] = math.inf, names[n], nearest[n]
+        _merge_costs(table, own, offsets, signs, kept, n, costs)
+        for part in range(n):
+            if part == kept or nearest[part] == kept or nearest[part] == gone:
+                nearest[part] = -1
+            else:
+                other = gone if nearest[part] == n else nearest[part]
+                nearest[part] = kept if costs[part, kept] < costs[part, other] else other

@@ -61,10 +61,9 @@ class Automaton:
 
     def stationary(self) -> Floats:
         """Return the stationary law of the state, or raise ValueError if there are several."""
-        if not self.floors.all():
-            self._require_one_closed_class()
+        recurrent = np.arange(len(self.tree)) > 0 if self.floors.all() else self._closed_class()
         mass = self._iterate() if len(self.tree) > _FACTORED_STATES else None
-        mass = (self._factor() if mass is None else mass).clip(0)
+        mass = (self._factor(recurrent) if mass is None else mass).clip(0) * recurrent
         return mass / mass.sum()
 
     def _advance(self, mass: Floats, steps: int) -> Floats:
@@ -77,18 +76,20 @@ class Automaton:
             )  # fmt: skip
         return forecasts
 
-    def _require_one_closed_class(self) -> None:
+    def _closed_class(self) -> NDArray[np.bool_]:
         from scipy.sparse import csgraph, csr_array
 
         starts, _, excess, _ = self.moves
         graph = csr_array((excess, self.targets, starts), shape=(len(self.tree),) * 2, copy=True)
         n_classes, classes = csgraph.connected_components(graph, connection="strong")
         sources, targets = classes[_sources(self.moves)], classes[self.targets]
-        if (closed := n_classes - len(np.unique(sources[sources != targets]))) > 1:
+        closed = np.bincount(sources[sources != targets], minlength=n_classes) == 0
+        if closed.sum() > 1:
             raise ValueError(
-                f"the stationary law is not unique: the chain has {closed} closed classes, and "
-                "stays in whichever it enters. forecast(history, steps) gives the law from a start."
+                f"the stationary law is not unique: the chain has {closed.sum()} closed classes, "
+                "and stays in whichever it enters. forecast(history, steps) starts from one."
             )
+        return closed[classes]
 
     def _iterate(self) -> Floats | None:
         """Solve (I - P' + w 1') x = w by GMRES, for uniform w; return None if that stalls."""
@@ -107,7 +108,7 @@ class Automaton:
         )
         return None if failed else mass
 
-    def _factor(self) -> Floats:
+    def _factor(self, recurrent: NDArray[np.bool_]) -> Floats:
         """Solve the balance equations for the mass, and for its floors summed over subtrees."""
         from scipy.sparse import csc_array
         from scipy.sparse.linalg import splu
@@ -115,23 +116,26 @@ class Automaton:
         n, sources = len(self.tree), _sources(self.moves)
         states, parents = np.arange(n), self.tree.parents
         # Summing what leaves a state keeps the tiny rates that 1 - P(stay) would round away.
-        moving = np.where(sources == self.targets, 0.0, self.moves.frequencies)
+        moving = self.moves.frequencies * ((sources != self.targets) & recurrent[sources])
         leaving = np.bincount(sources, moving, n) + self.floors * self.moves.alphabet_size
-        others, deep = states[1:], np.flatnonzero(parents)
+        deep = np.flatnonzero(parents)
         blocks = [  # (equation, unknown, coefficient), as in trees.advance
-            (0, states, 1.0),  # no mass returns to the root, so its equation is that of the total
-            (others, others, leaving[1:]),
+            (states, states, np.where(recurrent, leaving, 1.0)),
             (self.targets, sources, -moving),
-            (others, n + self.prefixes[1:], -1.0),
+            (states[1:], n + self.prefixes[1:], -1.0),
             (parents[deep], n + self.prefixes[deep], 1.0),
             (n + states, n + states, 1.0),
             (n + states, states, -self.floors),
-            (n + parents[1:], n + others, -1.0),
+            (n + parents[1:], n + states[1:], -1.0),
         ]
         entries = zip(*(np.broadcast_arrays(*block) for block in blocks), strict=True)
         rows, columns, values = map(np.concatenate, entries)
-        system = csc_array((values, (rows, columns)), shape=(2 * n, 2 * n))
-        return splu(system).solve(np.eye(1, 2 * n)[0])[:n]
+        # One balance follows from the others, so it makes way for the total.
+        spare = np.flatnonzero(recurrent)[-1]
+        values = np.append(values * (rows != spare), recurrent)
+        places = np.append(rows, np.full(n, spare)), np.append(columns, states)
+        system = csc_array((values, places), shape=(2 * n, 2 * n))
+        return splu(system).solve(np.eye(1, 2 * n, spare)[0])[:n]
 
 
 def _closure(tree: Tree, alphabet_size: int, width: int) -> Tree:

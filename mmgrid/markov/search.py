@@ -12,7 +12,6 @@ next symbol. Only the second kind finds memory that no shorter context hints at.
 """
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -36,9 +35,10 @@ _LABEL_PRICE = 2.0
 _MODAL_STARTS = 2
 # The search drops the subtrees that pay least until about this many nodes are left.
 _NODES = 1 << 15
+_FEW_NODES = 64
 _MAX_PARTS = 512
 # Merging K parts on A symbols takes K^2 A steps, which bounds K on large alphabets.
-_MERGING_STEPS = 1 << 28
+_MERGING_STEPS = 1 << 27
 # Rounds of merging that may fail to shorten the description before a start is given up.
 _PATIENCE = 2
 
@@ -52,11 +52,21 @@ class _Parts(NamedTuple):
 
 def search(suffixes: Suffixes) -> tuple[Suffixes, Description]:
     """Return the suffixes that were worth searching, and the best model found on them."""
-    suffixes = _promising(suffixes)
+    n = suffixes.totals[0]
+    suffixes = _promising(suffixes, n / 4)
+    lengths = [
+        describe(suffixes, group_by_mode(suffixes, depth)).length
+        for depth in range(suffixes.tree.depth + 1)
+    ]
+    depths = 1 + np.argsort(lengths[1:], kind="stable")[:_MODAL_STARTS]
+    suffixes = _promising(suffixes, max(n / 64, suffixes.tree.levels[depths.max(initial=0) + 1]))
+    starts = [_pruned(suffixes, share) for share in _SHARES]
+    starts += [group_by_mode(suffixes, min(depth, suffixes.tree.depth)) for depth in depths]
+
     best = describe(suffixes, suffixes.cut(0)[0])
     tried = {best.length}
-    for start in _starts(suffixes):
-        if start.length not in tried:
+    for labels in starts:
+        if (start := describe(suffixes, labels)).length not in tried:
             tried.add(start.length)
             best = shortest(best, start, _refine(suffixes, start, tried))
     return suffixes, best
@@ -79,23 +89,15 @@ def _pruned(suffixes: Suffixes, share: float) -> Labels:
     return suffixes.prune(suffixes.fits + share * (suffixes.codes - suffixes.fits) + label)
 
 
-def _promising(suffixes: Suffixes) -> Suffixes:
-    """Keep the top levels, and below them the subtrees that might pay for their splits."""
+def _promising(suffixes: Suffixes, top: float) -> Suffixes:
+    """Keep the levels within `top` nodes, and the subtrees that might pay for their splits."""
     for share in sorted(_SHARES):
         keep = _pruned(suffixes, share) != ABSENT
         if np.count_nonzero(keep) <= _NODES:
             break
     levels = suffixes.tree.levels
-    keep[: levels[levels <= min(_NODES, 64 + suffixes.totals[0] / 4)][-1]] = True
+    keep[: levels[levels <= np.clip(top, _FEW_NODES, _NODES)][-1]] = True
     return suffixes.restrict(np.flatnonzero(keep))
-
-
-def _starts(suffixes: Suffixes) -> Iterator[Description]:
-    for share in _SHARES:
-        yield describe(suffixes, _pruned(suffixes, share))
-    depths = range(1, suffixes.tree.depth + 1)
-    modal = (describe(suffixes, group_by_mode(suffixes, depth)) for depth in depths)
-    yield from sorted(modal, key=lambda start: start.length)[:_MODAL_STARTS]
 
 
 def _refine(suffixes: Suffixes, current: Description, tried: set[float]) -> Description:
