@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import tempfile
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -219,8 +220,9 @@ class Kmers(SeenRows, Race):
     targets = {"5*10^6 bases of text": 2, "10^8 bases of text": 2}
 
     def prepare(self, n, from_file=False):
-        self.folder, self.k = tempfile.TemporaryDirectory(), sized(11, 4)
-        self.path, self.x = Path(self.folder.name, "genome.fa"), genome(sized(n))
+        self.folder, self.k = tempfile.mkdtemp(), sized(11, 4)
+        weakref.finalize(self, shutil.rmtree, self.folder)
+        self.path, self.x = Path(self.folder, "genome.fa"), genome(sized(n))
         lines = (self.x[start : start + 80] for start in range(0, len(self.x), 80))
         self.path.write_text("\n".join((">genome", *lines, "")))
         if from_file:
@@ -240,7 +242,7 @@ class Kmers(SeenRows, Race):
 
     def check(self, ours, theirs):
         self.call("kmc_tools", "transform", "counts", "dump", "dump.txt")
-        fields = Path(self.folder.name, "dump.txt").read_bytes().split()
+        fields = Path(self.folder, "dump.txt").read_bytes().split()
         kmers = base_codes(b"".join(fields[::2])).reshape(-1, self.k)
         table = np.zeros([4] * self.k, np.int64)
         table[tuple(kmers.T)] = list(map(int, fields[1::2]))
@@ -249,11 +251,7 @@ class Kmers(SeenRows, Race):
     def call(self, program, *arguments):
         if not shutil.which(program):
             raise Skip(f"{program} is not installed")
-        subprocess.run([program, *arguments], cwd=self.folder.name, check=True, capture_output=True)
-
-    def __del__(self):
-        if hasattr(self, "folder"):
-            self.folder.cleanup()
+        subprocess.run([program, *arguments], cwd=self.folder, check=True, capture_output=True)
 
 
 class ExtraMemory(Study):
