@@ -59,7 +59,8 @@ def with_margins(
     bins = as_size(bins, "bins", least=2)
     require_memory(100 * bins, f"an axis of {bins:,} cells", "Use fewer bins.")
     swapped = list(axes)
-    for i, (law, levels) in {i: (law, _levels(cells, i)) for i, law in laws.items()}.items():
+    # The last axis first: its product is the slowest, and the table is then at its smallest.
+    for i, law, levels in [(i, laws[i], _levels(cells, i)) for i in sorted(laws, reverse=True)]:
         swapped[i] = _axis(axes[i].name, law, levels, bins)
         inner = np.maximum.accumulate(law.cdf(swapped[i].upper[:-1]).clip(0.0, 1.0))
         cells = _recut(cells, i, levels, np.r_[0.0, inner, 1.0])

@@ -32,6 +32,8 @@ _HELD_BACK = 0.125
 _CELLS_SCORED, _MOST_SPLITS = 1 << 16, 48
 # Widths are tried on a ladder: rung 0 is no smoothing, and each other rung is this much wider.
 _NARROWEST, _RUNG = 0.1, math.sqrt(2.0)
+# How far smoothing may move a margin's moments.
+_STANDARD_ERRORS = 0.3
 
 
 def smooth(cells: Cells, axes: Axes, *, width: Any = None) -> Cells:
@@ -48,9 +50,10 @@ def smooth(cells: Cells, axes: Axes, *, width: Any = None) -> Cells:
     fitted, scored = _splits(table)
     margins = []
     for i, size in enumerate(sizes):
-        own = [DenseCells(part).marginal([0, i + 1]).dense() for part in (fitted, scored)]
+        own, held = (DenseCells(part).marginal([0, i + 1]).dense() for part in (fitted, scored))
+        (likeliest,) = _best_widths(own, held, [size])
         widths = [0.0] * len(axes)
-        (widths[i],) = _best_widths(*own, [size])
+        widths[i] = _narrowed(likeliest, own[0] + held[0], size, axes[i].midpoints)
         table, fitted = _diffused(table, sizes, widths), _diffused(fitted, sizes, widths)
         margins.append(np.where(size > 0, DenseCells(table).marginal([i]).dense(), 0.0))
     if len(axes) > 1:
@@ -75,8 +78,7 @@ def _as_widths(width: Any, axes: Axes) -> list[float]:
 def _diffused(table: Array, sizes: Sequence[Array], widths: Sequence[float]) -> Array:
     """Smooth the last axes of a table in place. Cells of size 0 take no part."""
     for axis, (size, width) in enumerate(zip(sizes, widths, strict=True), table.ndim - len(sizes)):
-        cells = np.flatnonzero(size > 1e-200 * size.max()) if width else ()
-        if len(cells) > 1:
+        if width and len(cells := np.flatnonzero(size > 1e-200 * size.max())) > 1:
             size = size[cells] / size.max()
             # A step adds twice its conductance to the variance, in squared cells.
             flow = min(width, 1e9) ** 2 / _STEPS / (1 / size[:-1] + 1 / size[1:])
@@ -84,6 +86,24 @@ def _diffused(table: Array, sizes: Sequence[Array], widths: Sequence[float]) -> 
             kernels.eliminate(size, flow, factors)
             kernels.diffuse(jit.tasks(table.size), around(table, axis), cells, factors, _STEPS)
     return table
+
+
+def _narrowed(width: float, rows: Array, size: Array, midpoints: Array) -> float:
+    """Narrow a margin's kernel until it hardly moves the mean excess on either side of the mean.
+
+    The likelihood barely notices a few rows pushed out into a wide tail cell, but moments do.
+    """
+    n = rows.sum()
+    centred = midpoints - (rows * midpoints).sum() / n
+    excess = np.maximum([centred, -centred], 0.0) / (np.abs(centred).max() or 1.0)
+    spread = np.square(excess - (excess * rows).sum(axis=1, keepdims=True) / n)
+    allowed = _STANDARD_ERRORS * np.sqrt((spread * rows).sum(axis=1))
+    while width >= _NARROWEST:
+        moved = _diffused(rows.copy(), [size], [width]) - rows
+        if (np.abs((excess * moved).sum(axis=1)) <= allowed).all():
+            return width
+        width /= math.sqrt(_RUNG)
+    return 0.0
 
 
 def _splits(table: Array) -> tuple[Array, Array]:
@@ -116,7 +136,7 @@ def _weight_of_a_row(table: Array) -> float:
 def _best_widths(fitted: Array, scored: Array, sizes: Sequence[Array]) -> list[float]:
     """Return the widths under which the fitted rows make the scored ones most likely."""
     # The same mass added to both keeps the score proper, and lone rows from setting the width.
-    floor = fitted.mean()
+    floor = min(fitted.mean(), 1.0)
     weights = scored * ((1 - _HELD_BACK) / _HELD_BACK) + floor
     # Beyond the length of its axis, a kernel changes nothing more.
     tops = [round(math.log(len(s) / _NARROWEST, _RUNG)) + 2 if s.any() else 0 for s in sizes]
