@@ -17,7 +17,8 @@ from mmgrid_kernels.jit import In, Out, device, kernel, share
 #: Rows are drawn, and probabilities summed, this many at a time.
 BLOCK = 256
 #: A table cuts the normal scores in [-REACH, REACH] into PIECES polynomials of TERMS terms.
-REACH, PIECES, TERMS = 8.0, 128, 8
+#: Further out draws are rare, and SciPy's numerical quantiles can fail.
+REACH, PIECES, TERMS = 5.0, 128, 8
 
 _ONE_BITS = 0x3FF0000000000000
 _SINE_SERIES = tuple((-1.0) ** i / math.factorial(2 * i + 1) for i in range(10, -1, -1))

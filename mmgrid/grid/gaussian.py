@@ -99,7 +99,7 @@ class GaussianCopula(Summarised):
         size, k = as_size(size, "size", least=0), len(self.names)
         way_out = "Count the draws without keeping them: mg.Grid.from_sampler(model.rvs, n, axes)."
         require_memory(8 * size * k, f"a sample of {size:,} rows", way_out)
-        key = np.random.default_rng(rng).integers(1 << 63)
+        key = int(np.random.default_rng(rng).integers(1 << 63))
         out = np.empty((size, k))
         step = kernels.BLOCK * max(1, (1 << 23) // (kernels.BLOCK * k))
         for start in range(0, size, step):
@@ -107,9 +107,10 @@ class GaussianCopula(Summarised):
             rough = np.empty(rows.shape, bool)
             tasks = jit.tasks(4 * rows.size)
             kernels.draw(tasks, key, start, self._factor, *self._tables, rows, rough)
-            for j in range(k) if rough.any() else ():
-                left = np.flatnonzero(rough[:, j])
-                rows[left, j] = self._laws[j].values(rows[left, j])
+            if len(flagged := np.flatnonzero(rough)):
+                for j in np.unique(flagged % k):
+                    left = flagged[flagged % k == j]
+                    rows.flat[left] = self._laws[j].values(rows.flat[left])
         return out
 
     def pdf(self, points: Any) -> Any:
