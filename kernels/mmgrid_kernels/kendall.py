@@ -1,0 +1,93 @@
+"""Kendall's exceedance P(F(X) > t), for a CDF F that is multilinear in each cell.
+
+A cell whose least F exceeds t counts whole. In one that the level crosses, F is linear along the
+steepest axis, so the share above t is exact on each line that way; a fixed set of lines is
+averaged.
+"""
+
+import numpy as np
+from numba import prange
+
+from mmgrid_kernels.jit import In, Out, device, kernel, share
+
+
+@device(inline=True)
+def _count_below(levels: In, value: float, guess: int) -> int:
+    """Return how many of the sorted levels are below `value`, which is often `guess`."""
+    n = len(levels)
+    if (guess == 0 or levels[guess - 1] < value) and (guess == n or levels[guess] >= value):
+        return guess
+    low, high = 0, n
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if levels[middle] < value else (low, middle)
+    return low
+
+
+@device
+def _add_crossed(
+    cdf: In, top: int, back: In, lines: In, mass: float, levels: In, corners: Out, out: Out
+) -> None:
+    """Add one cell's mass above each level. `back` steps from its `top` corner along each axis."""
+    steepest = 0
+    for axis in range(len(back)):
+        if cdf[top - back[axis]] < cdf[top - back[steepest]]:
+            steepest = axis
+    corners[0], n = top, 1
+    for axis in range(len(back)):
+        if axis != steepest:
+            for corner in range(n):
+                corners[n + corner] = corners[corner] - back[axis]
+            n *= 2
+    for line in range(len(lines)):
+        low = high = 0.0
+        for corner in range(n):
+            high += lines[line, corner] * cdf[corners[corner]]
+            low += lines[line, corner] * cdf[corners[corner] - back[steepest]]
+        scale, weight = 1.0 / max(high - low, 1e-300), mass / len(lines)
+        for i in range(len(levels)):
+            out[i] += weight * min(max((high - levels[i]) * scale, 0.0), 1.0)
+
+
+@device
+def _exceed_block(
+    cdf: In,
+    tops: In,
+    backs: In,
+    mass: In,
+    lines: In,
+    levels: In,
+    own: int,
+    whole: Out,
+    crossed: Out,
+) -> None:
+    """Work on the first `own` levels; one more tells which cells belong to the next task."""
+    corners = np.empty(lines.shape[1], np.int64)
+    below = reached = 0
+    for cell in range(len(mass)):
+        bottom = tops[cell]
+        for axis in range(backs.shape[1]):
+            bottom -= backs[cell, axis]
+        below = _count_below(levels, cdf[bottom], below)
+        reached = _count_below(levels, cdf[tops[cell]], reached)
+        if 0 < below <= own:
+            whole[below - 1] += mass[cell]
+        if below < min(reached, own):
+            run = slice(below, min(reached, own))
+            top, back = tops[cell], backs[cell]
+            _add_crossed(cdf, top, back, lines, mass[cell], levels[run], corners, crossed[run])
+
+
+@kernel(parallel=True)
+def exceed(
+    tasks: int, cdf: In, tops: In, backs: In, mass: In, lines: In, levels: In, out: Out
+) -> None:
+    """Add these cells' mass to `out`, (2, len(levels)), for sorted levels.
+
+    ``out[0, i]`` gets the cells wholly above level i but not the next, and ``out[1, i]`` the parts
+    above it of those that it crosses. `lines` holds each line's weights on the corners of a face.
+    """
+    for task in prange(tasks):
+        first, last = share(len(levels), task, tasks)
+        seen, whole, crossed = levels[first : last + 1], out[0, first:last], out[1, first:last]
+        _exceed_block(cdf, tops, backs, mass, lines, seen, last - first, whole, crossed)
