@@ -30,6 +30,7 @@ from numpy.typing import NDArray
 
 from mmgrid_kernels import threads
 from mmgrid_kernels.cache import SignatureCache, source_hash
+from mmgrid_kernels.linking import DeviceCompiler, DeviceDispatcher, KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -65,23 +66,21 @@ def device(*, inline: bool = ..., reassociate: bool = ...) -> Callable[[Function
 def device(function: Any = None, /, *, inline: bool = False, reassociate: bool = False) -> Any:
     """Make a function callable from kernels, and from nowhere else.
 
-    `inline` makes LLVM inline it, which a loop that calls it needs in order to vectorise.
+    `inline` makes LLVM inline it, which a loop that calls it needs in order to vectorise. It also
+    turns off reference counting, whose atomic steps would stay in that loop, so an inline function
+    can neither allocate an array nor return a view of one that it was given.
     `reassociate` lets it fuse and reorder floating-point arithmetic; NaN and infinity still work.
     """
     if function is None:
         return functools.partial(device, inline=inline, reassociate=reassociate)
-    fastmath = {"contract", "reassoc"} if reassociate else False
-    compiled = numba.njit(
-        function, forceinline=inline, fastmath=fastmath, no_cpython_wrapper=True, **_OPTIONS
-    )
-    # Without a CPython wrapper, a call from Python would crash the interpreter.
-    compiled.__class__ = _DeviceDispatcher
-    return compiled
-
-
-class _DeviceDispatcher(numba.core.registry.CPUDispatcher):
-    def __call__(self, *args: Any) -> Any:
-        raise TypeError(f"{self.__name__} is a device function: call it from a kernel")
+    options = _OPTIONS | {
+        "nopython": True,
+        "no_cpython_wrapper": True,
+        "forceinline": inline,
+        "_nrt": not inline,
+        "fastmath": {"contract", "reassoc"} if reassociate else False,
+    }
+    return DeviceDispatcher(function, targetoptions=options, pipeline_class=DeviceCompiler)
 
 
 @overload
@@ -115,7 +114,7 @@ def _compile(function: Callable[..., Any], source: str, parallel: bool) -> Calla
     # Only prange is parallel: rewriting array expressions too multiplies the compile time.
     rewrites = ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil")
     mode = dict.fromkeys((*rewrites, "fusion"), False) if parallel else False
-    dispatcher = numba.njit(twin, parallel=mode, **_OPTIONS)
+    dispatcher = numba.njit(twin, parallel=mode, pipeline_class=KernelCompiler, **_OPTIONS)
     dispatcher._cache = SignatureCache(twin, source)
     return cast(Callable[..., Any], dispatcher)
 

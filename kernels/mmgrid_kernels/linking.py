@@ -1,0 +1,59 @@
+"""Compiling a kernel once, and not once for every function in it.
+
+Numba optimises every function together with all that it calls, and emits machine code for it. So a
+function three calls below a kernel is compiled four times, and only the last copy ever runs. These
+classes keep such inner functions as LLVM code to link, and leave both steps to the kernel.
+"""
+
+from typing import Any
+
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.registry import CPUDispatcher
+
+
+class _LinkOnlyLibrary(JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class DeviceCompiler(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        context = self.state.targetctx
+        self.state.library = _LinkOnlyLibrary(context.codegen(), function.__qualname__)
+        self.state.flags.no_compile = True
+        result = super().compile_extra(function)
+
+        # Callers find a signature's code by its entry point, which is also what Python would call.
+        def entry_point(*args: Any) -> None:
+            raise TypeError(f"{function.__name__} is a device function: call it from a kernel")
+
+        context.insert_user_function(entry_point, result.fndesc, [result.library])
+        return result._replace(entry_point=entry_point)
+
+
+class DeviceDispatcher(CPUDispatcher):
+    def add_overload(self, result: Any) -> None:
+        self.overloads[tuple(result.signature.args)] = result
+
+
+class KernelCompiler(Compiler):
+    """Also only links the two wrappers that Numba puts around the body of a ``prange``."""
+
+    def compile_extra(self, function: Any) -> Any:
+        codegen = self.state.targetctx.codegen()
+        create = codegen.create_library
+
+        def create_library(name: str) -> Any:
+            wrapper = "gufuncwrapper" in name.lower()
+            return _LinkOnlyLibrary(codegen, name) if wrapper else create(name)
+
+        # Numba's compiler lock is held, so no one else's function meets this.
+        codegen.create_library = create_library
+        try:
+            return super().compile_extra(function)
+        finally:
+            codegen.create_library = create
