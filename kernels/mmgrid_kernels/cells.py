@@ -123,11 +123,22 @@ def gather(tasks: int, table: In, strides: In, cells: In, out: Out) -> None:
     """Read a flat table at (k, m) `cells`."""
     for task in prange(tasks):
         start, stop = share(len(out), task, tasks)
-        for i in range(start, stop):
-            place = 0
-            for axis in range(len(strides)):
-                place += cells[axis, np.uint64(i)] * strides[axis]
-            out[np.uint64(i)] = table[np.uint64(place)]
+        _gather_share(start, stop, table, strides, cells, out)
+
+
+@device
+def _gather_share(start: int, stop: int, table: In, strides: In, cells: In, out: Out) -> None:
+    places = np.empty(STRIP, np.int64)
+    for first in range(start, stop, STRIP):
+        n = min(STRIP, stop - first)
+        for i in range(n):
+            places[i] = 0
+        for axis in range(len(strides)):
+            for i in range(n):
+                places[i] += cells[axis, np.uint64(first + i)] * strides[axis]
+        # A loop of loads alone, so that their cache misses overlap.
+        for i in range(n):
+            out[np.uint64(first + i)] = table[np.uint64(places[i])]
 
 
 @kernel(parallel=True)

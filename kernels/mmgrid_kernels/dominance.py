@@ -8,6 +8,7 @@ so in k dimensions it opens about n^(1 - 1/k) of n cells.
 import numpy as np
 from numba import prange
 
+from mmgrid_kernels.intrinsics import prefetch
 from mmgrid_kernels.jit import In, Out, device, kernel, share
 
 LEAF = 64
@@ -25,29 +26,49 @@ def z_order(tasks: int, coordinates: In, axes: In, bits: In, keys: Out) -> None:
             keys[row] = key
 
 
-@kernel
-def build(
-    coordinates: In, mass: In, order: In, leaves: Out, weights: Out, boxes: Out, totals: Out
+@kernel(parallel=True)
+def fill_leaves(
+    tasks: int, coordinates: In, mass: In, order: In, leaves: Out, weights: Out, boxes: Out
 ) -> None:
-    """Fill zeroed `leaves` (leaves, k, LEAF) with the rows in `order`, and the nodes above them.
+    """Deal rows, in `order`, into (leaves, k, LEAF) coordinates and their (leaves, LEAF) weights.
 
-    `boxes` is (nodes, k, 2), the least and greatest coordinates, and starts inside out.
+    `boxes` gets each leaf's (k, 2) least and greatest coordinates. Spare slots weigh nothing.
     """
-    first_leaf, k = len(totals) // 2, coordinates.shape[1]
-    for i in range(len(order)):
-        leaf, slot, row = i // LEAF, i % LEAF, order[i]
-        node = first_leaf + leaf
-        weights[leaf, slot] = mass[row]
-        totals[node] += mass[row]
+    for task in prange(tasks):
+        start, stop = share(len(leaves), task, tasks)
+        for leaf in range(start, stop):
+            _fill_leaf(
+                coordinates, mass, order, leaf * LEAF, leaves[leaf], weights[leaf], boxes[leaf]
+            )
+
+
+@device
+def _fill_leaf(
+    coordinates: In, mass: In, order: In, first: int, leaf: Out, weights: Out, box: Out
+) -> None:
+    k, last = len(leaf), len(order) - 1
+    for slot in range(LEAF):
+        row, later = order[min(first + slot, last)], order[min(first + slot + LEAF, last)]
+        prefetch(coordinates, later * k)
+        prefetch(coordinates, later * k + k - 1)
+        prefetch(mass, later)
+        weights[slot] = mass[row] if first + slot <= last else 0.0
         for axis in range(k):
-            cell = coordinates[row, axis]
-            leaves[leaf, axis, slot] = cell
-            boxes[node, axis, 0] = min(boxes[node, axis, 0], cell)
-            boxes[node, axis, 1] = max(boxes[node, axis, 1], cell)
-    for node in range(first_leaf - 1, 0, -1):
+            leaf[axis, slot] = coordinates[row, axis]
+    for axis in range(k):
+        low = high = leaf[axis, 0]
+        for slot in range(LEAF):
+            low, high = min(low, leaf[axis, slot]), max(high, leaf[axis, slot])
+        box[axis, 0], box[axis, 1] = low, high
+
+
+@kernel
+def join_boxes(boxes: Out, totals: Out) -> None:
+    """Give each node above the leaves the box and the total of its children."""
+    for node in range(len(totals) // 2 - 1, 0, -1):
         left, right = 2 * node, 2 * node + 1
         totals[node] = totals[left] + totals[right]
-        for axis in range(k):
+        for axis in range(boxes.shape[1]):
             boxes[node, axis, 0] = min(boxes[left, axis, 0], boxes[right, axis, 0])
             boxes[node, axis, 1] = max(boxes[left, axis, 1], boxes[right, axis, 1])
 

@@ -148,8 +148,14 @@ def _box_tree(shape: Sequence[int], coordinates: Array, mass: Array) -> tuple[Ar
     order = np.sort(keys << n.bit_length() | np.arange(n)) & (1 << n.bit_length()) - 1
     n_leaves = -(-n // dominance.LEAF)
     nodes = 2 << (n_leaves - 1).bit_length()
-    leaves = np.zeros((n_leaves, k, dominance.LEAF), np.int32)
-    weights, totals = np.zeros((n_leaves, dominance.LEAF)), np.zeros(nodes)
+    leaves = np.empty((n_leaves, k, dominance.LEAF), np.int32)
+    weights, totals = np.empty((n_leaves, dominance.LEAF)), np.zeros(nodes)
+    # Inside out, so that the unused leaves stretch no box above them.
     boxes = np.tile(np.array([np.iinfo(np.int32).max, 0], np.int32), (nodes, k, 1))
-    dominance.build(coordinates, mass.astype(float), order, leaves, weights, boxes, totals)
+    used, tasks = slice(nodes // 2, nodes // 2 + n_leaves), jit.tasks(n * k)
+    dominance.fill_leaves(
+        tasks, coordinates, mass.astype(float), order, leaves, weights, boxes[used]
+    )
+    totals[used] = weights.sum(axis=1)
+    dominance.join_boxes(boxes, totals)
     return leaves, weights, boxes, totals
