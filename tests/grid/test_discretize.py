@@ -138,3 +138,16 @@ def overstretched(u):
 def test_bad_input(call, message):
     with pytest.raises((ValueError, TypeError, MemoryError), match=message):
         call()
+
+
+def test_progress_is_shown_only_when_asked(capsys):
+    calls = [
+        lambda **options: mg.Grid.from_cdf(stats.norm.cdf, [[-9, 9]], **options),
+        lambda **options: mg.Grid.from_pdf(stats.norm.pdf, [[-9, 9]], **options),
+        lambda **options: mg.Grid.from_sampler(TALK.rvs, 10, AXES, rng=0, **options),
+    ]
+    for call in calls:
+        silent = call()
+        assert not capsys.readouterr().err
+        assert call(progress=True) == silent
+        assert capsys.readouterr().err
