@@ -6,6 +6,10 @@ history has run out, so in sorted order the words that end alike are adjacent.
 
 Where all words fit in a table, word (context, a) is counted in cell ``node * A + a``. Nodes are
 numbered as in a heap: the empty context is 0, and an older symbol c leads to ``node * A + c + 1``.
+
+Incrementing cells is the one step that cannot vectorise. With few symbols, a table of slightly
+longer *windows* still fits the cache. Counting a window at every other position halves that step,
+and each window later stands for its last two words.
 """
 
 import numpy as np
@@ -19,36 +23,58 @@ _BLOCK = 2048
 
 
 @kernel(parallel=True)
-def count_cells(tasks: int, codes: In, order: int, size: int, private: Out, totals: Out) -> None:
-    """Count the words that end at ``codes[order:]``. Gaps go to the last cell."""
+def count_cells(
+    tasks: int, codes: In, order: int, size: int, windows: int, private: Out, totals: Out
+) -> None:
+    """Count the words that end at ``codes[order:]``.
+
+    The table has the words' cells, one for gaps, and `windows` cells, or none, for windows of
+    ``(order + 3) // 2`` pairs of symbols, in lexicographic order.
+    """
     for task in prange(tasks):
         start, stop = share(len(codes) - order, task, tasks)
-        _count_run(codes[start : stop + order], order, size, private, totals, np.int64(task))
+        run = codes[start : stop + order]
+        _count_run(run, order, size, windows, private, totals, np.int64(task))
 
 
 @device
-def _count_run(codes: In, order: int, size: int, private: Out, totals: Out, task: int) -> None:
-    buffer, weights = np.empty(_BLOCK, np.uint32), np.zeros(order + 3, np.uint32)
+def _count_run(
+    codes: In, order: int, size: int, windows: int, private: Out, totals: Out, task: int
+) -> None:
+    buffer, pairs = np.empty(_BLOCK, np.uint32), np.zeros(_BLOCK // 2 + order + 1, np.int16)
+    weights, pair_weights = np.zeros(order + 3, np.uint32), np.zeros(order + 4, np.uint32)
     weights[order], weight, first_cell = 1, 1, 0
     for lag in range(order):
         weight *= size
         weights[lag], first_cell = weight, first_cell + weight
+    pair_order, weight, spare = (order + 1) // 2, windows, len(totals) - windows - 1
+    for lag in range(pair_order + 1):
+        weight //= size * size
+        pair_weights[lag] = weight
     for start in range(0, len(codes) - order, _BLOCK):
         block = codes[start : start + _BLOCK + order]
-        cells = buffer[: len(block) - order]
-        cells[:] = first_cell
-        _add_weighted(block, order, weights, cells)
         least = codes.dtype.type(0)
         for i in range(len(block)):
             least = min(least, block[i])
-        if least < 0:
-            _mend_gaps(block, order, size, len(totals) - 1, cells)
+        if windows and least >= 0 and len(block) == _BLOCK + order:
+            # At an odd order, the first symbol of a window is in neither of its words.
+            pairs[0], even, whole = block[0], block[order % 2 :], pairs[order % 2 :]
+            for i in range(len(even) // 2):
+                whole[i] = even[np.uint64(2 * i)] * size + even[np.uint64(2 * i + 1)]
+            cells = buffer[: _BLOCK // 2]
+            _add_weighted(pairs, pair_order, pair_weights, spare + 1, cells)
+        else:
+            cells = buffer[: len(block) - order]
+            _add_weighted(block, order, weights, first_cell, cells)
+            if least < 0:
+                _mend_gaps(block, order, size, spare, cells)
         tally.add(private, totals, task, cells)
 
 
-@device(inline=True)
-def _add_weighted(codes: In, order: int, weights: In, cells: Out) -> None:
+@device
+def _add_weighted(codes: In, order: int, weights: In, offset: int, cells: Out) -> None:
     """Index every word as if it had no gap. A weighted sum vectorises; a rolling one does not."""
+    cells[:] = offset
     for lag in range(0, order + 1, 3):
         a, b, c = codes[lag:], codes[min(lag + 1, order) :], codes[min(lag + 2, order) :]
         a_weight, b_weight, c_weight = weights[lag], weights[lag + 1], weights[lag + 2]
@@ -159,29 +185,44 @@ def _list_changes(words: In, shift: int, start: int, stop: int, out: Out) -> int
     return found
 
 
-@kernel
+@kernel(parallel=True)
 def add_words(
-    left: In, left_counts: In, right: In, right_counts: In, words: Out, frequencies: Out
-) -> int:
-    """Merge two sorted lists of distinct words; return the length of the result."""
-    i, j, found, limbs = 0, 0, 0, words.shape[1]
-    while i < len(left) or j < len(right):
-        takes_left, takes_right = i < len(left), j < len(right)
-        if takes_left and takes_right:
-            limb = 0
-            while limb < limbs - 1 and left[i, limb] == right[j, limb]:
-                limb += 1
-            takes_left, takes_right = (
-                left[i, limb] <= right[j, limb],
-                right[j, limb] <= left[i, limb],
-            )
-        for limb in range(limbs):
-            words[found, limb] = left[i, limb] if takes_left else right[j, limb]
-        frequencies[found] = (left_counts[i] if takes_left else 0) + (
-            right_counts[j] if takes_right else 0
+    tasks: int, left: In, left_weights: In, right: In, right_weights: In, cuts: Out, words: Out, sums: Out
+) -> None:
+    """Merge two sorted lists of distinct words, summing the weights of those in both.
+
+    Task t takes the lists from ``cuts[0, t]`` and ``cuts[1, t]``, writes from the sum of these, and
+    leaves the number of words it wrote in ``cuts[2, t]``.
+    """
+    for task in prange(tasks):
+        i, j = cuts[0, task], cuts[1, task]
+        lower, upper = left[i : cuts[0, task + 1]], right[j : cuts[1, task + 1]]
+        cuts[2, task] = _add_words(
+            lower, upper, left_weights[i:], right_weights[j:], words[i + j :], sums[i + j :]
         )
-        i, j, found = i + takes_left, j + takes_right, found + 1
-    return found
+
+
+@device
+def _add_words(left: In, right: In, left_weights: In, right_weights: In, words: Out, sums: Out) -> int:
+    i = j = found = np.uint64(0)
+    limbs = words.shape[1]
+    while i < len(left) and j < len(right):
+        a, b, limb = left[i, 0], right[j, 0], 1
+        words[found, 0] = min(a, b)
+        while limb < limbs and a == b:
+            a, b, limb = left[i, limb], right[j, limb], limb + 1
+        for limb in range(1, limbs):
+            words[found, limb] = left[i, limb] if a <= b else right[j, limb]
+        # Arithmetic in place of branches, which would go either way at random.
+        sums[found] = left_weights[i] * (a <= b) + right_weights[j] * (b <= a)
+        i, j, found = i + np.uint64(a <= b), j + np.uint64(b <= a), found + np.uint64(1)
+    for rest, weights in ((left[i:], left_weights[i:]), (right[j:], right_weights[j:])):
+        for row in range(len(rest)):
+            for limb in range(limbs):
+                words[found, limb] = rest[row, limb]
+            sums[found] = weights[row]
+            found += np.uint64(1)
+    return int(found)
 
 
 @kernel(parallel=True)
@@ -226,13 +267,17 @@ def _write_codes(codes: In, bits: int, first: int, words: Out) -> None:
 
 
 @kernel(parallel=True)
-def place_states(tasks: int, contexts: In, size: int, slots: Out) -> None:
-    """Write the row of each context without a gap at the number that its codes spell."""
+def number_states(tasks: int, contexts: In, size: int, numbers: Out) -> None:
+    """Write the number that each context spells in base `size`, or -1 if it starts in a gap."""
     for task in prange(tasks):
         start, stop = share(len(contexts), task, tasks)
-        for row in range(start, stop):
-            if contexts.shape[1] == 0 or contexts[row, 0] >= 0:
-                number = 0
-                for column in range(contexts.shape[1]):
-                    number = number * size + contexts[row, column]
-                slots[number] = row
+        _number_states(contexts[start:stop], size, numbers[start:stop])
+
+
+@device
+def _number_states(contexts: In, size: int, numbers: Out) -> None:
+    for row in range(len(contexts)):
+        number = 0
+        for column in range(contexts.shape[1]):
+            number = number * size + contexts[row, column]
+        numbers[row] = -1 if contexts.shape[1] and contexts[row, 0] < 0 else number

@@ -1,6 +1,7 @@
 """Raw symbols to codes, given the distinct *keys* met so far and the code of each.
 
-A few keys are compared with whole vectors of values at a time; more go through a hash table.
+A few keys are compared with whole vectors of values at a time. More are looked up: directly if they
+lie close together, and otherwise by hashing.
 """
 
 import numpy as np
@@ -12,6 +13,11 @@ from mmgrid_kernels.jit import In, Out, device, kernel, share
 GAP = -1
 #: The code of a value that is not in the table yet. No result holds it.
 UNKNOWN = -2
+
+#: What the keys and codes that `translate` gets hold.
+COMPARE = 0  # lists, of a length that 4 divides
+INDEX = 1  # the least key; the code of every value from there on, and last an unknown one
+HASH = 2  # the slots that `fill_slots` made
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # spreads consecutive keys evenly over the slots
 _BLOCK = 4096
@@ -27,24 +33,25 @@ def fill_slots(keys: In, codes: In, slot_keys: Out, slot_codes: Out) -> None:
 
 
 @kernel(parallel=True)
-def translate(tasks: int, values: In, keys: In, codes: In, hashed: bool, out: Out) -> bool:
-    """Write each value's code, and return whether any was unknown.
-
-    The keys and codes are the slots of a hash table, or else lists whose length 4 divides.
-    """
+def translate(tasks: int, values: In, keys: In, codes: In, how: int, out: Out) -> bool:
+    """Write each value's code, and return whether any was unknown."""
     unknown = np.zeros(tasks, np.bool_)
     for task in prange(tasks):
         start, stop = share(len(values), task, tasks)
-        unknown[task] = _translate(values[start:stop], keys, codes, hashed, out[start:stop])
+        unknown[task] = _translate(values[start:stop], keys, codes, how, out[start:stop])
     return True in unknown
 
 
 @device
-def _translate(values: In, keys: In, codes: In, hashed: bool, out: Out) -> bool:
+def _translate(values: In, keys: In, codes: In, how: int, out: Out) -> bool:
     shift, least = _shift(len(keys)), out.dtype.type(0)
     for start in range(0, len(values), _BLOCK):
         source, target = values[start : start + _BLOCK], out[start : start + _BLOCK]
-        if hashed:
+        if how == INDEX:
+            low, last = np.uint64(keys[0]), np.uint64(len(codes) - 1)
+            for i in range(len(source)):
+                target[i] = codes[min(np.uint64(source[i]) - low, last)]
+        elif how == HASH:
             for i in range(len(source)):
                 target[i] = codes[_find(keys, codes, shift, source[i])]
         else:

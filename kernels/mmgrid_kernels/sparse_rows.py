@@ -1,22 +1,25 @@
-"""Rows of a compressed sparse table, picked in any order and written out in full."""
+"""Rows of a compressed sparse table, written out in full and in another order."""
 
 from numba import prange
 
 from mmgrid_kernels.intrinsics import prefetch
-from mmgrid_kernels.jit import In, Out, kernel, share
+from mmgrid_kernels.jit import In, Out, device, kernel, share
 
-_AHEAD = 16
+_AHEAD = 12
 
 
 @kernel(parallel=True)
-def expand(tasks: int, starts: In, symbols: In, values: In, rows: In, table: Out) -> None:
-    """Write the chosen rows into a table of zeros."""
+def expand(tasks: int, starts: In, symbols: In, values: In, places: In, table: Out) -> None:
+    """Write each row at its place in a table of zeros, unless that place is -1."""
     for task in prange(tasks):
-        start, stop = share(len(rows), task, tasks)
-        for row in range(start, stop):
-            prefetch(starts, rows[min(row + 2 * _AHEAD, stop - 1)])
-            soon = starts[rows[min(row + _AHEAD, stop - 1)]]
-            prefetch(symbols, soon)
-            prefetch(values, soon)
-            for entry in range(starts[rows[row]], starts[rows[row] + 1]):
-                table[row, symbols[entry]] = values[entry]
+        start, stop = share(len(places), task, tasks)
+        _expand(starts[start:], symbols, values, places[start:stop], table)
+
+
+@device
+def _expand(starts: In, symbols: In, values: In, places: In, table: Out) -> None:
+    for row in range(len(places)):
+        prefetch(table, places[min(row + _AHEAD, len(places) - 1)] * table.shape[1])
+        if places[row] >= 0:
+            for entry in range(starts[row], starts[row + 1]):
+                table[places[row], symbols[entry]] = values[entry]

@@ -18,7 +18,7 @@ from mmgrid_kernels.encoding import GAP, UNKNOWN
 __all__ = ["DNA", "GAP", "Alphabet", "Encoder", "as_alphabet", "code_dtype"]
 
 _SHOWN = 12  # labels in a repr
-_COMPARED_BYTES = 32  # of keys; beyond this, hashing is quicker than comparing with each
+_COMPARED_BYTES = 32  # of keys; beyond this, a look-up is quicker than comparing with each
 _PROBE = 2048  # values, at least, that are searched for new symbols before the first pass
 
 
@@ -149,7 +149,8 @@ class Alphabet(Saved):
         return label.lower() if self._ignore_case and isinstance(label, str | bytes) else label
 
     def _code(self, label: Any) -> int:
-        return self._codes.get(self._folded(label), GAP if is_missing(label) else UNKNOWN)
+        code = self._codes.get(self._folded(label), UNKNOWN)
+        return GAP if code == UNKNOWN and is_missing(label) else code
 
     @cached_property
     def _is_text(self) -> bool:
@@ -199,7 +200,7 @@ class Encoder:
         self._unread_missing = missing if self.grows else None
         self._kind: tuple[Any, ...] = ()
         self._keys = self._codes = np.empty(0)
-        self._table = (self._keys, self._codes, False)
+        self._table = (self._keys, self._codes, encoding.COMPARE)
 
     def encode(self, symbols: Symbols, place: Any = "position {}".format) -> NDArray[Any]:
         """Return the codes; `place` words the index of a symbol that is off the alphabet."""
@@ -232,8 +233,8 @@ class Encoder:
     def _learn(self, symbols: Symbols, keys: NDArray[Any], place: Any) -> None:
         keys = _distinct(keys)
         labels = symbols.labels_of(keys)
-        if symbols.labels is None and symbols.values.dtype == np.uint8:
-            labels = list(map(self._read_byte, keys.tolist(), labels))
+        if self.alphabet._codes and symbols.labels is None and symbols.values.dtype == np.uint8:
+            labels = list(map(self._read_byte, keys.view(np.uint8).tolist(), labels))
         codes = np.array(list(map(self.alphabet._code, labels)), np.int32)
         if len(new := np.flatnonzero(codes == UNKNOWN)):
             if not self.grows:
@@ -248,8 +249,10 @@ class Encoder:
 
     def _read_byte(self, byte: int, label: Any) -> Any:
         """A byte is a character or a number, whichever the alphabet knows."""
-        readings = (label, chr(byte), byte, bytes([byte]))
-        return next((one for one in readings if self.alphabet._code(one) != UNKNOWN), label)
+        for reading in (label, chr(byte), byte, bytes([byte])):
+            if self.alphabet._folded(reading) in self.alphabet._codes:
+                return reading
+        return label
 
     def _off_alphabet(self, symbols: Symbols, keys: NDArray[Any], place: Any) -> ValueError:
         stray = np.isin(symbols.keys, keys)
@@ -263,22 +266,25 @@ class Encoder:
         )
 
 
-def _lookup_table(
-    keys: NDArray[Any], codes: NDArray[Any]
-) -> tuple[NDArray[Any], NDArray[Any], bool]:
+def _lookup_table(keys: NDArray[Any], codes: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], int]:
     """Lay out keys and codes as `encoding.translate` takes them."""
     if keys.nbytes <= _COMPARED_BYTES:
         padded = np.arange(-(-len(keys) // 4) * 4)
-        return keys.take(padded, mode="clip"), codes.take(padded, mode="clip"), False
+        return keys.take(padded, mode="clip"), codes.take(padded, mode="clip"), encoding.COMPARE
+    low = keys.min(keepdims=True)
+    if (span := int(keys.max()) - int(low[0]) + 1) <= 1024 + 16 * len(keys):
+        table = np.full(span + 1, UNKNOWN, codes.dtype)
+        table[keys.astype(np.int64) - low] = codes
+        return low, table, encoding.INDEX
     slots = max(1024, 4 << len(keys).bit_length())
     slot_keys, slot_codes = np.zeros(slots, keys.dtype), np.full(slots, UNKNOWN, codes.dtype)
     encoding.fill_slots(keys, codes, slot_keys, slot_codes)
-    return slot_keys, slot_codes, True
+    return slot_keys, slot_codes, encoding.HASH
 
 
 def _distinct(keys: NDArray[Any]) -> NDArray[Any]:
     if keys.itemsize == 1:
-        return np.bincount(keys).nonzero()[0].astype(np.uint8)
+        return np.bincount(keys.view(np.uint8)).nonzero()[0].astype(np.int8)
     keys = np.sort(keys)
     return np.concatenate((keys[:1], keys[1:][keys[1:] != keys[:-1]]))
 

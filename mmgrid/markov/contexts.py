@@ -23,7 +23,7 @@ from mmgrid.markov.rows import Rows
 from mmgrid.markov.sequences import PIECE, Encoded, Reader, sequence_chunks
 from mmgrid.markov.words import Shape, Words
 from mmgrid_kernels import jit
-from mmgrid_kernels.contexts import place_states
+from mmgrid_kernels.contexts import number_states
 
 #: Counting takes time and memory in proportion to the order, and no data supports this much.
 MAX_ORDER = 1_000
@@ -150,24 +150,36 @@ class ContextCounts(Saved, Summarised):
 
     @cached_property
     def _counts(self) -> NDArray[np.int64]:
-        return frozen(self._sparse[1].dense(self._state_rows))
+        return frozen(self._sparse[1].dense(self._places))
 
     @cached_property
     def _states(self) -> NDArray[Any]:
         return frozen(self.contexts.take(self._state_rows, axis=0))
 
-    @cached_property
+    @property
     def _state_rows(self) -> NDArray[np.int64]:
-        """The rows of `contexts` that are whole states, sorted by oldest symbol first."""
+        """The row of `contexts` that each state has."""
+        rows = np.empty(self._places.max(initial=-1) + 2, np.int64)
+        rows[self._places] = np.arange(len(self._places))
+        return rows[:-1]
+
+    @cached_property
+    def _places(self) -> NDArray[np.int64]:
+        """Each context's place among the states, or -1 if it is short."""
         contexts, size = self.contexts, len(self._alphabet)
-        if (possible := size**self.order) <= 4 * len(contexts) + 4096:
-            slots = np.full(possible, -1)
-            place_states(jit.tasks(contexts.size), contexts, size, slots)
-            return slots[slots >= 0]
-        whole = np.flatnonzero(contexts[:, 0] != GAP)
-        rows = np.empty_like(whole)
-        rows[group_rows(contexts.take(whole, axis=0))[1]] = whole
-        return rows
+        places = np.full(len(contexts), -1)
+        if (possible := size**self.order) > 4 * len(contexts) + 4096:
+            whole = np.flatnonzero(contexts[:, 0] != GAP)
+            places[whole] = group_rows(contexts.take(whole, axis=0))[1]
+            return places
+        number_states(jit.tasks(contexts.size), contexts, size, places)
+        seen = np.zeros(possible + 1, bool)
+        seen[places] = True
+        if seen[:-1].all():
+            return places
+        ranks = seen.cumsum(dtype=np.int32) - 1
+        ranks[-1] = -1
+        return ranks.take(places).astype(np.int64)
 
     @cached_property
     def _sparse(self) -> tuple[NDArray[Any], Rows]:

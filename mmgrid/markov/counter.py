@@ -12,11 +12,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mmgrid._tally import Tally
 from mmgrid.markov.alphabet import GAP, Alphabet
 from mmgrid.markov.sequences import Piece, Reader
-from mmgrid.markov.words import Shape, Words
-from mmgrid_kernels import contexts, jit
+from mmgrid.markov.words import Shape, Words, WordTable
 
 # A table is used if it is tiny, or if it is affordable and has few cells for each symbol.
 _FEW_CELLS, _MOST_CELLS, _CELLS_PER_SYMBOL = 1 << 11, 1 << 27, 2
@@ -34,7 +32,7 @@ class Counter:
         self._length, self._expected = len(self._head), expected
         self._waiting: list[NDArray[Any]] = []
         self._unread = 0
-        self._tally: Tally | None = None
+        self._table: WordTable | None = None
         # Sorted lists, each over twice as long as the next, so a word is merged log(n) times.
         self._lists: list[tuple[Words, Alphabet]] = []
 
@@ -57,7 +55,7 @@ class Counter:
         self._length += len(codes)
         self._unread += len(codes)
         sorted_at_once = _LIMBS_SORTED_AT_ONCE // self._shape.limbs
-        if self._unread >= _COUNTED_AT_ONCE and (self._table() or self._unread >= sorted_at_once):
+        if self._unread >= _COUNTED_AT_ONCE and (self._open_table() or self._unread >= sorted_at_once):
             self._flush()
 
     def join(self, later: Self) -> Self:
@@ -92,7 +90,7 @@ class Counter:
         if not self._waiting:
             return
         order, pieces, self._waiting, self._unread = self.order, self._waiting, [], 0
-        if self._tally and len(pieces) == 1 and len(pieces[0]) >= _COUNTED_AT_ONCE:
+        if self._table and len(pieces) == 1 and len(pieces[0]) >= _COUNTED_AT_ONCE:
             codes = pieces[0]  # not worth copying: the seam is counted apart
             self._count(start := np.concatenate((self._tail, codes[:order])))
         else:
@@ -108,9 +106,9 @@ class Counter:
         self._close_table()
 
     def _close_table(self) -> None:
-        if self._tally:
-            cells, self._tally = self._tally.counts()[:-1], None
-            self._push(Words.from_cells(self._shape, cells), self.alphabet)
+        if self._table:
+            self._push(self._table.close(), self.alphabet)
+            self._table = None
 
     def _adopt(self, alphabet: Alphabet) -> None:
         if alphabet is self.alphabet:
@@ -120,23 +118,21 @@ class Counter:
         self._head, self._tail = codes[self._head], codes[self._tail]
         self._waiting = [codes[np.concatenate(self._waiting)]] if self._waiting else []
 
-    def _table(self) -> Tally | None:
+    def _open_table(self) -> WordTable | None:
         shape = self._shape
-        if self._tally is None and shape.limbs == 1:
-            cells = sum(shape.size ** (depth + 1) for depth in range(self.order + 1))
+        if self._table is None and shape.limbs == 1:
             symbols = max(self._length, self._expected)
-            if cells <= min(max(_FEW_CELLS, _CELLS_PER_SYMBOL * symbols), _MOST_CELLS):
-                self._tally = Tally(cells + 1)
-        return self._tally
+            if shape.cells <= min(max(_FEW_CELLS, _CELLS_PER_SYMBOL * symbols), _MOST_CELLS):
+                self._table = WordTable(shape, symbols)
+        return self._table
 
     def _count(self, codes: NDArray[Any]) -> None:
         """Count the words that end at ``codes[order:]``."""
         n, shape = len(codes) - self.order, self._shape
         if n <= 0 or not shape.size:
             return
-        if (table := self._table()) is not None:
-            tasks = jit.tasks(n // 2)
-            contexts.count_cells(tasks, codes, *shape, table.private(tasks, n), table.totals)
+        if table := self._open_table():
+            table.count(codes)
             return
         step = 2 * _LIMBS_SORTED_AT_ONCE // shape.limbs
         for start in range(0, n, step):

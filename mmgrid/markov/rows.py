@@ -23,17 +23,17 @@ class Rows(NamedTuple):
         starts = np.searchsorted(rows, np.arange(len(table) + 1))
         return cls(starts, symbols.astype(np.int32), table[rows, symbols], table.shape[1])
 
-    def dense(self, rows: NDArray[np.int64] | None = None) -> NDArray[Any]:
-        """Return the table with its zeros: all of it, or the given rows in the given order."""
-        rows = np.arange(len(self.starts) - 1) if rows is None else rows
-        size = len(rows)
+    def dense(self, places: NDArray[np.int64] | None = None) -> NDArray[Any]:
+        """Return the table with its zeros. `places` moves each row, or with -1 leaves it out."""
+        places = np.arange(len(self.starts) - 1) if places is None else places
+        size = int(places.max(initial=-1)) + 1
         require_memory(
             8 * size * self.alphabet_size,
             f"a table of {size:,} states by {self.alphabet_size:,} symbols",
             "The counts' .contexts, .starts, .symbols and .frequencies hold its non-zero entries.",
         )
         table = np.zeros((size, self.alphabet_size), self.frequencies.dtype)
-        sparse_rows.expand(jit.tasks(table.size), *self[:3], rows, table)
+        sparse_rows.expand(jit.tasks(table.size), *self[:3], places, table)
         return table
 
     def take(self, rows: NDArray[np.int64]) -> Self:

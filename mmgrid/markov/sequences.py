@@ -1,5 +1,6 @@
 """Many sequences, and the reading of any input as a stream of pieces of codes."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from itertools import chain
 from operator import attrgetter, length_hint
@@ -216,7 +217,7 @@ def _batched(sequences: Sequences) -> Iterator[Batch]:
         offsets, start = _offsets(lengths), 0
         while start < len(group):
             stop = max(int(offsets.searchsorted(offsets[start] + _BATCH)) - 1, start + 1)
-            yield from _joined(group[start:stop], lengths[start:stop])
+            yield from _joined(group if stop - start == len(group) else group[start:stop], lengths[start:stop])
             start = stop
 
 
@@ -236,16 +237,18 @@ def _groups(sequences: Sequences) -> Iterator[Any]:
         yield group
 
 
-def _joined(batch: Any, lengths: NDArray[np.int64]) -> Iterator[Batch]:
+def _joined(batch: Any, lengths: NDArray[np.int64]) -> Iterable[Batch]:
+    if isinstance(batch[0], str):
+        with contextlib.suppress(TypeError):  # join finds an item that is no string soonest
+            return [("".join(batch), lengths)]
     kinds = set(map(type, batch))
-    if kinds <= {str, np.str_} or kinds <= {bytes, np.bytes_, bytearray}:
-        yield batch[0][:0].join(batch), lengths
-    elif kinds <= {list, tuple}:
-        yield list(chain.from_iterable(batch)), lengths
-    elif kinds == {np.ndarray} and set(map(_LAYOUT, batch)) == {(batch[0].dtype, 1)}:
-        yield np.concatenate(batch) if len(batch) > 1 else batch[0], lengths
-    else:
-        yield from zip(batch, lengths[:, None], strict=True)
+    if kinds <= {bytes, np.bytes_, bytearray}:
+        return [(b"".join(batch), lengths)]
+    if kinds <= {list, tuple}:
+        return [(list(chain.from_iterable(batch)), lengths)]
+    if len(batch) > 1 and kinds == {np.ndarray} and {*map(_LAYOUT, batch)} == {(batch[0].dtype, 1)}:
+        return [(np.concatenate(batch), lengths)]
+    return zip(batch, lengths[:, None], strict=True)
 
 
 def _offsets(lengths: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -35,8 +35,8 @@ class Symbols:
 
     @property
     def keys(self) -> NDArray[Any]:
-        """The bits of the values, as unsigned integers."""
-        return self.values.view(f"u{self.values.itemsize}")
+        """The bits of the values, as signed integers."""
+        return self.values.view(f"i{self.values.itemsize}")
 
     def labels_of(self, keys: NDArray[Any]) -> list[Any]:
         values = keys.view(self.values.dtype).tolist()

@@ -7,9 +7,11 @@ from numpy.typing import NDArray
 
 from mmgrid._limits import require_memory
 from mmgrid._sorting import sort_in_place
-from mmgrid._tally import sum_rows
+from mmgrid._tally import Tally, sum_rows
 from mmgrid.markov.alphabet import code_dtype
 from mmgrid_kernels import contexts, jit
+
+_MOST_WINDOWS = 1 << 18
 
 
 class Shape(NamedTuple):
@@ -25,6 +27,11 @@ class Shape(NamedTuple):
     @property
     def limbs(self) -> int:
         return self.order // (contexts.LIMB_BITS // self.bits) + 1
+
+    @property
+    def cells(self) -> int:
+        """The number of possible words, the short ones included."""
+        return sum(self.size ** (depth + 1) for depth in range(self.order + 1))
 
     def require_room(self, words: int) -> None:
         require_memory(
@@ -44,14 +51,6 @@ class Words(NamedTuple):
     @classmethod
     def empty(cls, shape: Shape) -> Self:
         return cls(shape, np.empty((0, shape.limbs), np.int64), np.empty(0, np.int64))
-
-    @classmethod
-    def from_cells(cls, shape: Shape, cells: NDArray[np.int64]) -> Self:
-        """List the occupied cells of a dense table."""
-        room = np.count_nonzero(cells) + 1
-        packed, frequencies = np.empty(room, np.int64), np.empty(room, np.int64)
-        contexts.list_cells(cells, *shape, shape.bits, packed, frequencies)
-        return cls(shape, packed[:-1, None], frequencies[:-1])
 
     @classmethod
     def from_sequence(cls, shape: Shape, codes: NDArray[Any]) -> Self:
@@ -108,13 +107,55 @@ class Words(NamedTuple):
         room = len(self.packed) + len(other.packed)
         self.shape.require_room(room)
         packed, frequencies = np.empty((room, self.shape.limbs), np.int64), np.empty(room, np.int64)
-        found = contexts.add_words(*self[1:], *other[1:], packed, frequencies)
+        tasks = jit.tasks(room)
+        longer = max(self.packed, other.packed, key=len)
+        pivots = longer[np.arange(1, tasks) * len(longer) // tasks, 0]
+        cuts = np.zeros((3, tasks + 1), np.int64)
+        for row, words in enumerate((self.packed, other.packed)):
+            cuts[row, 1:] = *words[:, 0].searchsorted(pivots), len(words)
+        contexts.add_words(tasks, *self[1:], *other[1:], cuts, packed, frequencies)
+        found = 0
+        for i, j, size in cuts.T[:-1].tolist():  # close the holes that common words left
+            for array, width in ((packed.ravel(), self.shape.limbs), (frequencies, 1)):
+                array[found * width :][: size * width] = array[(i + j) * width :][: size * width]
+            found += size
         return type(self)(self.shape, _trimmed(packed, found), _trimmed(frequencies, found))
 
     def _read(self, packed: NDArray[np.int64], first: int, width: int, dtype: Any) -> NDArray[Any]:
         codes = np.empty((len(packed), width), dtype)
         contexts.read_codes(jit.tasks(codes.size), packed, self.shape.bits, first, codes)
         return codes
+
+
+class WordTable:
+    """A dense table of words, and of windows if about `symbols` symbols make that worth while."""
+
+    def __init__(self, shape: Shape, symbols: int) -> None:
+        self._shape, self._cells = shape, shape.cells
+        windows = shape.size ** ((shape.order + 3) // 2 * 2)
+        pays = 1 < shape.size < 128 and windows <= min(_MOST_WINDOWS, symbols // 32 - 4096)
+        self._windows = windows if pays else 0
+        self._tally = Tally(self._cells + 1 + self._windows)
+
+    def count(self, codes: NDArray[Any]) -> None:
+        """Count the words that end at ``codes[order:]``."""
+        n = len(codes) - self._shape.order
+        tasks = jit.tasks(n // 2)
+        tables = self._tally.private(tasks, n), self._tally.totals
+        contexts.count_cells(tasks, codes, *self._shape, self._windows, *tables)
+
+    def close(self) -> Words:
+        (order, size), counts = self._shape, self._tally.counts()
+        cells = counts[: self._cells]
+        if self._windows:
+            pairs = counts[-self._windows :].reshape(-1, size ** (order + 2)).sum(axis=0)
+            words = pairs.reshape(size, -1).sum(axis=0) + pairs.reshape(-1, size).sum(axis=1)
+            newest_first = (*reversed(range(order)), order)
+            cells[-len(words) :] += words.reshape([size] * (order + 1)).transpose(newest_first).ravel()
+        room = np.count_nonzero(cells) + 1
+        packed, frequencies = np.empty(room, np.int64), np.empty(room, np.int64)
+        contexts.list_cells(cells, order, size, self._shape.bits, packed, frequencies)
+        return Words(self._shape, packed[:-1, None], frequencies[:-1])
 
 
 def _changes(packed: NDArray[np.int64], shift: int) -> NDArray[np.int64]:

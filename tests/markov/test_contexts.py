@@ -15,6 +15,7 @@ import mmgrid as mg
 from mmgrid import _limits
 from mmgrid._sorting import sort_in_place
 from mmgrid.markov import counter, sequences
+from mmgrid_kernels import jit
 from tests.markov import naive_contexts as naive
 
 # Tables and sorted words; one limb, a full limb, and several; narrow and wide codes.
@@ -108,6 +109,25 @@ def test_long_text_on_all_threads_equals_numpy(order):
     text = np.frombuffer(b"ACGTN", np.uint8)[codes].tobytes().decode()
     counts = mg.count_contexts(text, order, alphabet=mg.DNA)
     np.testing.assert_array_equal(counts.counts, bincount(codes, order, 4))
+
+
+@pytest.mark.parametrize(("size", "order"), [(2, 0), (2, 7), (3, 2), (4, 1), (4, 4), (12, 1)])
+def test_windows_of_two_words_equal_numpy(size, order):
+    codes = np.random.default_rng(0).integers(size, size=900_001)
+    codes[[5, 2047, 300_000, 300_002]] = -1
+    counts = mg.count_contexts(codes, order, missing=-1)
+    np.testing.assert_array_equal(counts.counts, bincount(codes, order, size))
+    assert counts.n == len(codes) - 4
+
+
+@pytest.mark.parametrize("order", [12, 30])
+def test_sorted_words_on_any_number_of_tasks(order, monkeypatch):
+    x = np.tile(np.array(with_gaps(4), float), 2)
+    days = x[:2000], x[900:], x[:3]
+    monkeypatch.setattr(jit, "tasks", lambda work: 7)
+    total = sum(mg.count_contexts(day, order) for day in days)
+    expected = naive.words([np.where(np.isnan(day), None, day) for day in days], order)
+    assert listed(total) == expected
 
 
 def test_sorting_on_any_number_of_threads():
