@@ -1,4 +1,4 @@
-"""Fitting and using partition Markov models, beside PyPI's vlmc and the NumPy a user would write."""
+"""Fitting and using partition Markov models, beside PyPI's vlmc and plain NumPy."""
 
 import bisect
 import itertools

@@ -13,31 +13,38 @@ from mmgrid_kernels.jit import In, Out, device, kernel, share
 
 # Up to this length, comparing with every entry beats the mispredictions of a binary search.
 _SHORT_ROW = 16
+# A step never increases the distance between two laws, so no later step changes more than this.
+_STEADY = 1e-14
 
 
 @device(inline=True)
 def _find(symbols: In, start: int, stop: int, symbol: int) -> int:
     """Return the place of a symbol in the ascending run ``symbols[start:stop]``, or -1."""
-    guess = start + symbol  # right whenever no smaller symbol is absent
-    if guess < stop and symbols[np.uint64(guess)] == symbol:
-        return guess
-    length = stop - start
-    while length > 1:
-        half = length >> 1
-        start += half * (symbols[np.uint64(start + half)] <= symbol)
-        length -= half
-    return start if length == 1 and symbols[np.uint64(start)] == symbol else -1
+    place = start + symbol  # right whenever no smaller symbol is absent
+    if start == stop:
+        place = -1
+    elif symbols[np.uint64(min(place, stop - 1))] != symbol:
+        place, length = start, stop - start
+        while length > 1:
+            half = length >> 1
+            place += half * (symbols[np.uint64(place + half)] <= symbol)
+            length -= half
+        place = place if symbols[np.uint64(place)] == symbol else -1
+    return min(place, stop - 1)
 
 
 @device(inline=True)
 def walk(first: In, symbols: In, codes: In, t: int, node: int) -> int:
     """Descend from `node` by ``codes[t - 1]``, ``codes[t - 2]``, ... as far as the tree goes."""
-    while t > 0 and codes[t - 1] >= 0:
-        t -= 1
-        child = _find(symbols, first[node], first[node + 1], codes[t])
-        if child < 0:
-            break
-        node = child
+    child = node
+    while child >= 0:
+        node, t = child, t - 1
+        code = codes[np.uint64(t)] if t >= 0 else -1
+        child = (
+            _find(symbols, first[np.uint64(node)], first[np.uint64(node + 1)], code)
+            if code >= 0
+            else -1
+        )
     return node
 
 
@@ -195,31 +202,44 @@ def running_sums(starts: In, values: In, out: Out) -> None:
 
 @kernel
 def advance(
-    parents: In, prefixes: In, newest: In, floors: In, starts: In, targets: In, excess: In,
+    parents: In, prefixes: In, floors: In, starts: In, targets: In, excess: In,
     mass: Out, forecasts: Out,
-) -> None:  # fmt: skip
-    """Move `mass` over an automaton's states, a step for each row of `forecasts`, and add the law
-    of the symbol drawn to that row.
+) -> int:  # fmt: skip
+    """Move `mass` over an automaton's states, and write the law of each symbol drawn in a row of
+    `forecasts`. Stop early once the mass is steady; return the number of steps taken.
 
     A state's listed symbols send ``excess`` to ``targets``. Its floor goes to every symbol, so it
     is summed over subtrees: the state s·a gets the floors below s, less what its children get.
+    The states after the root are the single symbols.
     """
     n = len(mass)
     moved, below = np.empty(n), np.empty(n)
     for step in range(len(forecasts)):
         for state in range(n):
-            moved[state] = 0.0
-            below[state] = floors[state] * mass[state]
-        for state in range(n - 1, 0, -1):
-            below[parents[state]] += below[state]
-        for state in range(1, n):
-            moved[state] += below[prefixes[state]]
-            moved[parents[state]] -= below[prefixes[state]]
+            moved[state], below[state] = 0.0, floors[state] * mass[state]
+        if floors[0] > 0:
+            _sum_subtrees(parents, below)
+            for state in range(1, n):
+                moved[state] += below[np.uint64(prefixes[state])]
+                moved[np.uint64(parents[state])] -= below[np.uint64(prefixes[state])]
+            moved[0] = 0.0
         for state in range(n):
-            if mass[state] != 0:
-                for entry in range(starts[state], starts[state + 1]):
-                    moved[targets[entry]] += mass[state] * excess[entry]
-        mass[0] = 0.0
-        for state in range(1, n):
+            if (weight := mass[state]) != 0:
+                for entry in range(np.uint64(starts[state]), np.uint64(starts[state + 1])):
+                    moved[np.uint64(targets[entry])] += weight * excess[entry]
+        change = 0.0
+        for state in range(n):
+            change += abs(moved[state] - mass[state])
             mass[state] = moved[state]
-            forecasts[step, newest[state]] += moved[state]
+        _sum_subtrees(parents, moved)
+        for symbol in range(forecasts.shape[1]):
+            forecasts[step, symbol] = max(moved[1 + symbol], 0.0)
+        if change < _STEADY:
+            return step + 1
+    return len(forecasts)
+
+
+@device
+def _sum_subtrees(parents: In, values: Out) -> None:
+    for node in range(len(values) - 1, 0, -1):
+        values[np.uint64(parents[node])] += values[np.uint64(node)]

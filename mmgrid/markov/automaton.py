@@ -20,7 +20,8 @@ from mmgrid.markov.tree import Nodes, Tree
 from mmgrid_kernels import jit, trees
 
 # Factoring is exact however slowly the chain mixes, but fills in when there are many states.
-_FACTORED_STATES = 1000
+_FACTORED_STATES = 300
+_MIXING_STEPS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,10 @@ class Automaton:
         """Return the law of each of the next `steps` symbols."""
         mass = np.zeros(len(self.tree))
         mass[self.tree.locate(history.astype(np.int32)[None])] = 1.0
-        return self._advance(mass, steps).clip(0)
+        forecasts = np.empty((steps, self.moves.alphabet_size))
+        if (taken := self._advance(mass, forecasts)) < steps:
+            forecasts[taken:] = forecasts[taken - 1]
+        return forecasts
 
     def stationary(self) -> Floats:
         """Return the stationary law of the state, or raise ValueError if there are several."""
@@ -66,15 +70,14 @@ class Automaton:
         mass = (self._factor(recurrent) if mass is None else mass).clip(0) * recurrent
         return mass / mass.sum()
 
-    def _advance(self, mass: Floats, steps: int) -> Floats:
-        starts, _, excess, size = self.moves
-        forecasts = np.zeros((steps, size))
-        for run in jit.slices(steps, 8 * len(mass) + len(excess)):
-            trees.advance(
-                self.tree.parents, self.prefixes, self.newest, self.floors,
-                starts, self.targets, excess, mass, forecasts[run],
-            )  # fmt: skip
-        return forecasts
+    def _advance(self, mass: Floats, forecasts: Floats) -> int:
+        """Move `mass` a step a row of `forecasts`, until it is steady; return the steps taken."""
+        starts, _, excess, _ = self.moves
+        flows = self.tree.parents, self.prefixes, self.floors, starts, self.targets, excess
+        for run in jit.slices(len(forecasts), 8 * len(mass) + len(excess)):
+            if (taken := run.start + trees.advance(*flows, mass, forecasts[run])) < run.stop:
+                return taken
+        return len(forecasts)
 
     def _closed_class(self) -> NDArray[np.bool_]:
         from scipy.sparse import csgraph, csr_array
@@ -92,20 +95,21 @@ class Automaton:
         return closed[classes]
 
     def _iterate(self) -> Floats | None:
-        """Solve (I - P' + w 1') x = w by GMRES, for uniform w; return None if that stalls."""
+        """Run the chain until it is steady. If it mixes slowly, solve (I - P' + w 1') x = w by
+        GMRES, for uniform w. Return None if that stalls too."""
+        n, scratch = len(self.tree), np.empty((_MIXING_STEPS, self.moves.alphabet_size))
+        uniform, mass = np.full((2, n), 1 / n)
+        if self._advance(mass, scratch) < _MIXING_STEPS:
+            return mass
+
         from scipy.sparse.linalg import LinearOperator, gmres
 
-        n = len(self.tree)
+        def apply(x: Floats) -> Floats:
+            self._advance(moved := np.array(x), scratch[:1])
+            return x - moved + x.sum() / n
 
-        def apply(mass: Floats) -> Floats:
-            moved = np.array(mass)
-            self._advance(moved, 1)
-            return mass - moved + mass.sum() / n
-
-        operator = LinearOperator((n, n), apply, dtype=np.float64)
-        mass, failed = gmres(
-            operator, np.full(n, 1 / n), rtol=0, atol=1e-13, restart=40, maxiter=50
-        )
+        system = LinearOperator((n, n), apply, dtype=np.float64)
+        mass, failed = gmres(system, uniform, mass, rtol=0, atol=1e-13, restart=40, maxiter=50)
         return None if failed else mass
 
     def _factor(self, recurrent: NDArray[np.bool_]) -> Floats:

@@ -19,6 +19,7 @@ from mmgrid.markov.alphabet import Alphabet, as_alphabet
 from mmgrid.markov.automaton import Automaton
 from mmgrid.markov.chain import Chain, Codes
 from mmgrid.markov.contexts import ContextCounts
+from mmgrid.markov.drawing import draw_parts
 from mmgrid.markov.fitting import Method, fit_chain, fit_counts, whole_number
 from mmgrid.markov.laws import Floats
 from mmgrid.markov.parts import chain_from_parts, spell_parts, summarise_parts
@@ -125,7 +126,7 @@ class PartitionMarkov(Saved, Summarised):
         """
         if not isinstance(counts, ContextCounts):
             raise TypeError(
-                f"from_counts takes the result of mg.count_contexts(x, order=3), not a "
+                "from_counts takes the result of mg.count_contexts(x, order=3), not a "
                 f"{type(counts).__name__}. mg.partition(table) groups the rows of a plain table."
             )
         chain = fit_counts(counts, order, max_order, method, threshold)
@@ -352,6 +353,16 @@ class PartitionMarkov(Saved, Summarised):
         0.6931
         """
         return float((self._mass * self._chain.laws.entropies()[self._automaton.law_of]).sum())
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """Draw the first parts and their laws on matplotlib axes, and return those.
+
+        Examples
+        --------
+        >>> mg.PartitionMarkov.fit("aab" * 50).plot().get_xlabel()
+        'probability of the next symbol'
+        """
+        return draw_parts(self._chain, self._alphabet, ax)
 
     def __repr__(self) -> str:
         parts = f"{self.n_parts:,} part{'s' * (self.n_parts != 1)}"

@@ -39,8 +39,8 @@ _FEW_NODES = 64
 _MAX_PARTS = 512
 # Merging K parts on A symbols takes K^2 A steps, which bounds K on large alphabets.
 _MERGING_STEPS = 1 << 27
-# Rounds of merging that may fail to shorten the description before a start is given up.
-_PATIENCE = 2
+# A merge seldom saves more nats than this, so a model further behind cannot catch up.
+_REACH = 10
 
 
 class _Parts(NamedTuple):
@@ -68,7 +68,7 @@ def search(suffixes: Suffixes) -> tuple[Suffixes, Description]:
     for labels in starts:
         if (start := describe(suffixes, labels)).length not in tried:
             tried.add(start.length)
-            best = shortest(best, start, _refine(suffixes, start, tried))
+            best = shortest(best, start, _refine(suffixes, start, best.length))
     return suffixes, best
 
 
@@ -100,22 +100,20 @@ def _promising(suffixes: Suffixes, top: float) -> Suffixes:
     return suffixes.restrict(np.flatnonzero(keep))
 
 
-def _refine(suffixes: Suffixes, current: Description, tried: set[float]) -> Description:
-    """Alternate merging and relabelling, until that fails or meets a model already `tried`."""
-    best = current = _settle(suffixes, current, _merge(current, least=0))
-    failures = 0
-    while failures < _PATIENCE and len(current.sizes) > 1:
-        current = _settle(suffixes, current, _merge(current, least=1 + len(current.sizes) // 16))
-        failures = 0 if _improves(current, best) else failures + 1
-        best = shortest(best, current)
-        if current.length in tried:
+def _refine(suffixes: Suffixes, start: Description, rival: float) -> Description:
+    """Alternate merging and relabelling while that helps and the `rival` length is within reach."""
+    best = _settle(suffixes, start, _merge(start, least=0))
+    while (n_parts := len(best.sizes)) > 1 and best.length < rival + _REACH * n_parts:
+        if best.length == rival:  # an earlier start has been here
             break
-        tried.add(current.length)
+        last, best = best, _settle(suffixes, best, _merge(best, least=1 + n_parts // 16))
+        if not _improves(best, last):
+            return shortest(last, best)
     return best
 
 
 def _improves(new: Description, old: Description) -> bool:
-    return new.length < old.length * (1 - 2e-6) - 0.01
+    return new.length < old.length * (1 - 5e-6) - 0.01
 
 
 def _settle(suffixes: Suffixes, last: Description, parts: _Parts) -> Description:

@@ -104,8 +104,9 @@ def test_each_sequence_is_scored_alone(model, monkeypatch):
     assert model.log_likelihoods([]).shape == (0,)
 
 
-@pytest.mark.parametrize("factored", [0, 10**6])
-def test_forecasts_and_the_long_run_match_the_chain_on_all_histories(model, factored, monkeypatch):
+@pytest.mark.parametrize(("factored", "steps"), [(0, 200), (0, 1), (10**6, 1)])
+def test_forecasts_and_the_long_run_match_all_histories(model, factored, steps, monkeypatch):
+    monkeypatch.setattr(automaton, "_MIXING_STEPS", steps)
     monkeypatch.setattr(automaton, "_FACTORED_STATES", factored)
     model = pickle.loads(pickle.dumps(model))
     index, laws, matrix = naive.history_chain(model.predict_proba, 3, model.order)
@@ -115,6 +116,7 @@ def test_forecasts_and_the_long_run_match_the_chain_on_all_histories(model, fact
         np.testing.assert_allclose(model.forecast(list(history), 6), expected, atol=1e-14)
     mass = np.linalg.matrix_power(matrix, 2**12)[0]
     np.testing.assert_allclose(model.stationary(), mass @ laws, atol=1e-10)
+    np.testing.assert_allclose(model.forecast([], 2**12)[-1], mass @ laws, atol=1e-10)
     assert model.entropy_rate() == pytest.approx(-mass @ (laws * np.log(laws)).sum(axis=1))
     assert model.forecast([], 0).shape == (0, 3)
 
@@ -126,7 +128,7 @@ def test_forecasts_and_the_long_run_match_the_chain_on_all_histories(model, fact
         ([[0, 0.3, 0.7], [1, 0, 0], [1, 0, 0]], [0.5, 0.15, 0.35]),
         ([[0.5, 0.5], [0, 1]], [0, 1]),
         ([[1, 1e-17], [3e-17, 1]], [0.75, 0.25]),
-        (np.roll(np.eye(1100), 1, axis=1), np.full(1100, 1 / 1100)),
+        (np.roll(np.eye(400), 1, axis=1), np.full(400, 1 / 400)),
     ],
     ids=["period 2", "periodic with a choice", "absorbing", "nearly split", "a long cycle"],
 )
