@@ -4,6 +4,7 @@ Nothing is drawn that the grid does not say: a density or a conditional mean is 
 cell, and a CDF is straight across an interval and jumps at a point.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ _FEW_CELLS = 40
 _MOST_CURVES = 20
 # Values get a logarithmic scale if half of the mass lies below this share of the peak.
 _FAINT = 0.03
+# A logarithmic scale ends at this share of the peak; a model's density can fall to 1e-300.
+_DEEPEST = 1e-15
 _UNDEFINED = "0.8"
 
 
@@ -52,7 +55,7 @@ def draw_table(
             f"g.quantile({table.name!r}, 0.9, given={list(table.given)}).plot()"
         )
     split = None if by is None else _splitting_axis(table, by)
-    ax = axes_or_new(ax)
+    ax, table = axes_or_new(ax), replace(table, axes=Axes(map(_constant_as_label, table.axes)))
     if len(table.axes) == 2 and split is None:
         _map(ax, table, indexed, colorbar, style)
         return ax
@@ -83,6 +86,11 @@ def _require_drawable(axes: Axes) -> None:
             f"a plot shows one or two variables, not {list(names)}. Choose them first: "
             f"g.marginal({x!r}, {y!r}).plot(), or fix the others with g.where."
         )
+
+
+def _constant_as_label(axis: Axis) -> Axis:
+    constant = axis.labels is None and axis.is_point.all()
+    return Axis(axis.name, labels=axis.lower) if constant else axis
 
 
 def _splitting_axis(table: Table, by: Any) -> int:
@@ -129,6 +137,8 @@ def _scale_values(ax: Any, table: Table) -> None:
         fit_scale(ax.yaxis, np.unique(table.values[np.isfinite(table.values)]))
     elif not ax.has_data() and _needs_logarithm(ax, table):
         ax.set_yscale("log")
+        if (floor := _DEEPEST * np.nanmax(table.values)) > table.values[table.values > 0].min():
+            ax.set_ylim(floor, 2 * np.nanmax(table.values))
 
 
 def _family(ax: Any, table: Table, split: int, layout: Layout, style: dict[str, Any]) -> None:
@@ -275,7 +285,9 @@ def _map(ax: Any, table: Table, indexed: bool, colorbar: bool, style: dict[str, 
     if table.kind in _MASSES:
         values = np.where(values == 0, np.nan, values)
     if table.kind in _MASSES and not style.keys() & {"norm", "vmin"}:
-        defaults |= {"norm": "log"} if _needs_logarithm(ax, table) else {"vmin": 0}
+        defaults["vmin"] = 0
+        if _needs_logarithm(ax, table):
+            defaults |= {"norm": "log", "vmin": max(np.nanmin(values), _DEEPEST * np.nanmax(values))}
     if table.kind in _CUMULATIVE:
         defaults |= {} if "norm" in style else {"vmin": 0, "vmax": 1}
         caption += ", at the upper edges" * (x.labels is None or y.labels is None)

@@ -207,22 +207,25 @@ def _boost_binning(axis: Any, default: str, kinds: Any) -> _Binning:
 def _exact_edges(axis: Any, name: str) -> Array:
     """Return the least float of each bin of a boost axis, and the float after the last bin.
 
-    A regular axis bins by arithmetic, which can disagree with the edges that it reports: of ten bins
-    on (0, 3), the edge at 0.9 is not the first value of its bin. So bisect on its own ``index``.
+    A regular axis bins by arithmetic, which can disagree in the last bits with the edges that it
+    reports, and its last bin may be closed. So bisect on its own ``index``.
     """
     edges = np.array(axis.edges)
     if edges[0] > edges[-1]:
         raise ValueError(f"the edges of {name!r} fall. Fill a histogram whose axis runs upwards.")
-    bins, inner = np.arange(1, len(axis)), edges[1:-1]
-    before = np.nextafter(inner, -np.inf)
-    low = np.where(axis.index(before) < bins, before, (edges[:-2] + inner) / 2)
-    high = np.where(axis.index(inner) >= bins, inner, (inner + edges[2:]) / 2)
+    sought = np.isfinite(edges)
+    sought[0] &= not axis.traits.circular and edges[0] != 0
+    sought[-1] &= not axis.traits.circular
+    bins, guess = np.flatnonzero(sought), edges[sought]
+    before, after = np.nextafter(guess, -np.inf), np.nextafter(guess, np.inf)
+    reach = 1e-9 * np.maximum(abs(guess), np.diff(edges).min())
+    low = np.where(axis.index(before) < bins, before, guess - reach)
+    high = np.where(axis.index(after) >= bins, after, guess + reach)
     while ((low < (middle := (low + high) / 2)) & (middle < high)).any():
         reached = axis.index(middle) >= bins
         low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-    # Without an overflow bin, the last bin is closed.
-    closed = not (axis.traits.overflow or axis.traits.growth or axis.traits.circular)
-    return np.r_[edges[0], high, np.nextafter(edges[-1], np.inf) if closed else edges[-1]]
+    edges[sought] = high
+    return edges
 
 
 def _named(axes: list[Axis], names: Sequence[str] | None) -> Axes:

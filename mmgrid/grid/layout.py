@@ -17,6 +17,7 @@ _LEAST_CORE = 0.05
 # The width of a point's strip, as a share of the side.
 _STRIP = 0.025
 _MOST_EDGE_TICKS = 10
+_CELLS = "_mmgrid_cells"
 
 
 class Layout(NamedTuple):
@@ -64,11 +65,18 @@ def fit_scale(side: Any, marks: Array) -> None:
         set_scale("log")
     else:
         set_scale("symlog", linthresh=10 ** np.floor(np.log10(np.median(abs(marks[marks != 0])))))
-        side.get_major_locator().set_params(numticks=7)
+        side.get_major_locator().set_params(numticks=5)
 
 
 def _evenly(axis: Axis, side: Any) -> Layout:
-    places = np.arange(float(len(axis)))
+    places, cells = np.arange(float(len(axis))), (axis.labels, axis.lower.tolist())
+    # Places mean nothing by themselves, so two plots can share a side only if they agree on them.
+    if side.axes.has_data() and vars(side).get(_CELLS, cells) != cells:
+        raise ValueError(
+            f"this plot already shows other cells than those of {axis.name!r}, which has "
+            f"{axis.describe()}. Count both grids on the same axes, or draw them apart."
+        )
+    vars(side)[_CELLS] = cells
     if axis.edges is None:
         write_ticks(side, places.tolist(), [_spelt(label) for label in axis.labels or ()])
         return Layout(places, places, places, places - 0.5, places + 0.5)

@@ -41,7 +41,13 @@ def draw_parts(chain: Chain, alphabet: Alphabet, ax: Any = None) -> Any:
         ax.bar_label(bars, list(texts), label_type="center", fontsize="x-small")
         left = left + share
     if not keyed:
-        ax.barh(rows, 1 - left, left=left, color="0.85", edgecolor="white", label="others")
+        rest = ax.barh(rows, 1 - left, left=left, color="0.85", edgecolor="white", label="others")
+        leaders = [shortened(alphabet.labels[code]) for code in symbols[:, 0]]
+        notes = [
+            literal(f"likeliest: {name}, {share:.2g}") * bool(taken < 0.5)
+            for name, share, taken in zip(leaders, shares[:, 0], left, strict=True)
+        ]
+        ax.bar_label(rest, notes, label_type="center", fontsize="x-small")
     ax.set_yticks(rows, [literal(_members(*part)) for part in parts], fontsize="small")
     cut = f": the first {len(parts)} of {chain.n_parts:,}" if chain.n_parts > len(parts) else ""
     ax.set(xlim=(0, 1), ylim=(len(parts) - 0.5, -0.5), xlabel="probability of the next symbol")
@@ -69,8 +75,7 @@ def draw_distances(
         middle,
         *(float(f"{middle + k * (top - middle):.2g}") for k in (0.45, 0.9)),
     ]
-    bar = ax.figure.colorbar(image, ax=ax, ticks=ticks, label=f"distance (blue: below {middle:g})")
-    bar.ax.set_yscale("function", functions=(norm, norm.inverse))
+    bar = ax.figure.colorbar(image, ax=ax, label=f"distance (blue: below {middle:g})")
     bar.set_ticks(ticks, labels=[f"{tick:g}" for tick in ticks])
     corners = np.cumsum(sizes) - sizes - 0.5
     x, y = (corners[:, None] + sizes[:, None] * np.array(path) for path in _FRAME)
