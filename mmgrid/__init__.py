@@ -1,30 +1,41 @@
 """Joint distributions by counting: across variables on grids, across time in Markov chains."""
 
-import importlib
-from typing import Any
+from mmgrid import plot, risk
+from mmgrid._archive import load
+from mmgrid._chunks import Chunks
+from mmgrid.grid.axes import Axes
+from mmgrid.grid.axis import Axis
+from mmgrid.grid.breaks import make_axes
+from mmgrid.grid.gaussian import GaussianCopula
+from mmgrid.grid.model import Grid
+from mmgrid.grid.table import Table
+from mmgrid.markov.alphabet import DNA, Alphabet
+from mmgrid.markov.contexts import ContextCounts, count_contexts
+from mmgrid.markov.grouping import distance_matrix, partition
+from mmgrid.markov.mixed import MixedMarkov
+from mmgrid.markov.model import PartitionMarkov
+from mmgrid.markov.sequences import Sequences
 
-_HOMES = {
-    "Axes": "grid.axes",
-    "Axis": "grid.axis",
-    "Chunks": "_chunks",
-    "ContextCounts": "markov.contexts",
-    "DNA": "markov.alphabet",
-    "Alphabet": "markov.alphabet",
-    "GaussianCopula": "grid.gaussian",
-    "Grid": "grid.model",
-    "MixedMarkov": "markov.mixed",
-    "PartitionMarkov": "markov.model",
-    "Sequences": "markov.sequences",
-    "Table": "grid.table",
-    "count_contexts": "markov.contexts",
-    "distance_matrix": "markov.grouping",
-    "load": "_archive",
-    "make_axes": "grid.breaks",
-    "partition": "markov.grouping",
-}
+__version__ = "0.1.0"
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(name)
-    return getattr(importlib.import_module(f"mmgrid.{_HOMES[name]}"), name)
+__all__ = [
+    "DNA",
+    "Alphabet",
+    "Axes",
+    "Axis",
+    "Chunks",
+    "ContextCounts",
+    "GaussianCopula",
+    "Grid",
+    "MixedMarkov",
+    "PartitionMarkov",
+    "Sequences",
+    "Table",
+    "count_contexts",
+    "distance_matrix",
+    "load",
+    "make_axes",
+    "partition",
+    "plot",
+    "risk",
+]

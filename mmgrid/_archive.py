@@ -4,9 +4,9 @@ A saved class describes itself as a *record*: a dict of arrays, labels, numbers 
 values, nested in dicts, lists and tuples. The record also defines equality and pickling.
 """
 
+import abc
 import datetime
 import decimal
-import importlib
 import json
 import os
 import shutil
@@ -39,7 +39,7 @@ _LABEL_TYPES: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
 _LABEL_READERS = {kind.__name__: read for kind, (_, read) in _LABEL_TYPES.items()}
 
 
-class Saved:
+class Saved(abc.ABC):
     """A value that can be saved, loaded, compared and pickled, given its record."""
 
     __slots__ = ()
@@ -48,13 +48,14 @@ class Saved:
     def __init_subclass__(cls) -> None:
         Saved._classes.setdefault(cls.__name__, cls)
 
+    @abc.abstractmethod
     def _record(self) -> Record:
-        raise NotImplementedError
+        """Describe this value in full."""
 
     @classmethod
+    @abc.abstractmethod
     def _restore(cls, record: Record) -> Self:
         """Rebuild a value, raising ValueError on anything that a kernel could not trust."""
-        raise NotImplementedError
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write this value to `path`, for :func:`mmgrid.load`.
@@ -95,10 +96,6 @@ def load(path: str | os.PathLike[str]) -> Any:
     >>> mg.load("counts.npz") == counts
     True
     """
-    for name, home in importlib.import_module("mmgrid")._HOMES.items():  # SCAFFOLD
-        getattr(importlib.import_module("mmgrid"), name) if importlib.util.find_spec(
-            f"mmgrid.{home}"
-        ) else 0  # SCAFFOLD
     with open(path, "rb") as file:
         try:
             with np.lib.npyio.NpzFile(file) as archive:

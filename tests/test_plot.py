@@ -173,7 +173,9 @@ def test_a_chains_labels_stay_text():
     mg.PartitionMarkov.fit(AWKWARD * 30).plot(ax=left)
     assert shown_text(left) >= set(AWKWARD)
     left.remove()
-    assert shown_text(mg.plot.distances(mg.count_contexts(AWKWARD * 3, order=1), ax=right)) >= set(AWKWARD)
+    assert shown_text(mg.plot.distances(mg.count_contexts(AWKWARD * 3, order=1), ax=right)) >= set(
+        AWKWARD
+    )
 
 
 def test_each_part_is_a_bar_of_its_probabilities(ax):

@@ -187,7 +187,14 @@ def _list_changes(words: In, shift: int, start: int, stop: int, out: Out) -> int
 
 @kernel(parallel=True)
 def add_words(
-    tasks: int, left: In, left_weights: In, right: In, right_weights: In, cuts: Out, words: Out, sums: Out
+    tasks: int,
+    left: In,
+    left_weights: In,
+    right: In,
+    right_weights: In,
+    cuts: Out,
+    words: Out,
+    sums: Out,
 ) -> None:
     """Merge two sorted lists of distinct words, summing the weights of those in both.
 
@@ -203,7 +210,9 @@ def add_words(
 
 
 @device
-def _add_words(left: In, right: In, left_weights: In, right_weights: In, words: Out, sums: Out) -> int:
+def _add_words(
+    left: In, right: In, left_weights: In, right_weights: In, words: Out, sums: Out
+) -> int:
     i = j = found = np.uint64(0)
     limbs = words.shape[1]
     while i < len(left) and j < len(right):

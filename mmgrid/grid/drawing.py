@@ -287,7 +287,10 @@ def _map(ax: Any, table: Table, indexed: bool, colorbar: bool, style: dict[str, 
     if table.kind in _MASSES and not style.keys() & {"norm", "vmin"}:
         defaults["vmin"] = 0
         if _needs_logarithm(ax, table):
-            defaults |= {"norm": "log", "vmin": max(np.nanmin(values), _DEEPEST * np.nanmax(values))}
+            defaults |= {
+                "norm": "log",
+                "vmin": max(np.nanmin(values), _DEEPEST * np.nanmax(values)),
+            }
     if table.kind in _CUMULATIVE:
         defaults |= {} if "norm" in style else {"vmin": 0, "vmax": 1}
         caption += ", at the upper edges" * (x.labels is None or y.labels is None)

@@ -266,7 +266,9 @@ class Encoder:
         )
 
 
-def _lookup_table(keys: NDArray[Any], codes: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], int]:
+def _lookup_table(
+    keys: NDArray[Any], codes: NDArray[Any]
+) -> tuple[NDArray[Any], NDArray[Any], int]:
     """Lay out keys and codes as `encoding.translate` takes them."""
     if keys.nbytes <= _COMPARED_BYTES:
         padded = np.arange(-(-len(keys) // 4) * 4)

@@ -55,7 +55,9 @@ class Counter:
         self._length += len(codes)
         self._unread += len(codes)
         sorted_at_once = _LIMBS_SORTED_AT_ONCE // self._shape.limbs
-        if self._unread >= _COUNTED_AT_ONCE and (self._open_table() or self._unread >= sorted_at_once):
+        if self._unread >= _COUNTED_AT_ONCE and (
+            self._open_table() or self._unread >= sorted_at_once
+        ):
             self._flush()
 
     def join(self, later: Self) -> Self:

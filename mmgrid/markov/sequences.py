@@ -217,7 +217,9 @@ def _batched(sequences: Sequences) -> Iterator[Batch]:
         offsets, start = _offsets(lengths), 0
         while start < len(group):
             stop = max(int(offsets.searchsorted(offsets[start] + _BATCH)) - 1, start + 1)
-            yield from _joined(group if stop - start == len(group) else group[start:stop], lengths[start:stop])
+            yield from _joined(
+                group if stop - start == len(group) else group[start:stop], lengths[start:stop]
+            )
             start = stop
 
 

@@ -151,7 +151,9 @@ class WordTable:
             pairs = counts[-self._windows :].reshape(-1, size ** (order + 2)).sum(axis=0)
             words = pairs.reshape(size, -1).sum(axis=0) + pairs.reshape(-1, size).sum(axis=1)
             newest_first = (*reversed(range(order)), order)
-            cells[-len(words) :] += words.reshape([size] * (order + 1)).transpose(newest_first).ravel()
+            cells[-len(words) :] += (
+                words.reshape([size] * (order + 1)).transpose(newest_first).ravel()
+            )
         room = np.count_nonzero(cells) + 1
         packed, frequencies = np.empty(room, np.int64), np.empty(room, np.int64)
         contexts.list_cells(cells, order, size, self._shape.bits, packed, frequencies)

@@ -48,7 +48,9 @@ def test_a_histogram_of_a_grid_counts_the_same_rows_alike(mixed, rows, library):
     assert mg.Grid.from_histogram(h) == mixed
 
 
-@pytest.mark.parametrize("edges", [[-1, 0, 0.1, 0.3], [0, 0, 1, 1, 2, 2], [-1e300, 1e-300, 5], [3, 3]])
+@pytest.mark.parametrize(
+    "edges", [[-1, 0, 0.1, 0.3], [0, 0, 1, 1, 2, 2], [-1e300, 1e-300, 5], [3, 3]]
+)
 def test_values_beside_edges_keep_their_cells_on_the_way_out(edges):
     x = around(np.array(edges, float))
     g = mg.Grid.from_data({"x": x}, {"x": edges}, outside="drop")

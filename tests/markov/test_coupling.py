@@ -109,9 +109,13 @@ def test_odds_ratio_is_kept_under_strong_dependence(rare, targets):
 
 @pytest.mark.parametrize("copula", COPULAS)
 def test_a_row_of_a_thousand_series_does_not_underflow(copula):
-    mixture = Mixture((2,) * 1000, np.empty((0, 1000), np.int32), np.full((2000, 1), 0.5), np.ones(1))
+    mixture = Mixture(
+        (2,) * 1000, np.empty((0, 1000), np.int32), np.full((2000, 1), 0.5), np.ones(1)
+    )
     marginals = (memoryless([0.1, 0.9]),) * 1000
-    coupling = Coupling(mixture, np.ones((1, 1)), memoryless([1]), marginals, (None,) * 1000, copula)
+    coupling = Coupling(
+        mixture, np.ones((1, 1)), memoryless([1]), marginals, (None,) * 1000, copula
+    )
     assert coupling.log_prob(np.zeros((1000, 1), np.int8)) == pytest.approx(1000 * np.log(0.1))
 
 

@@ -69,7 +69,9 @@ def test_parts_refine_the_joint_and_marginal_partitions():
     model, _ = fitted("talk")
     expected = {}
     for state in itertools.product(itertools.product(range(3), repeat=2), repeat=2):
-        own = [chain.part_of(s) for chain, s in zip(model.marginals, np.transpose(state), strict=True)]
+        own = [
+            chain.part_of(s) for chain, s in zip(model.marginals, np.transpose(state), strict=True)
+        ]
         key = (model.joint.part_of(list(state)), *own)
         assert model.part_of(state) == key
         expected.setdefault(key, []).append(state)
@@ -104,7 +106,9 @@ def test_repaired_margin_combines_the_leader_and_its_own_long_memory():
 def test_the_joint_chain_comes_back_when_it_knows_all():
     model, rows = fitted("repaired")
     for t in range(1, 9):
-        np.testing.assert_allclose(model.predict_proba(rows[:t]), joint_table(model, rows[:t]), atol=0.03)
+        np.testing.assert_allclose(
+            model.predict_proba(rows[:t]), joint_table(model, rows[:t]), atol=0.03
+        )
     assert model.predict_proba([1, 0], variables="x2") == pytest.approx([0.1, 0.9], abs=0.02)
 
 

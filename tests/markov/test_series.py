@@ -73,7 +73,9 @@ def test_progress_is_shown_only_when_asked(capsys):
     assert "model" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("form", [np.asarray, functools.partial(pd.DataFrame, columns=["x1", "x2"])])
+@pytest.mark.parametrize(
+    "form", [np.asarray, functools.partial(pd.DataFrame, columns=["x1", "x2"])]
+)
 @pytest.mark.parametrize("piece", [50, 1 << 20])
 def test_no_context_spans_two_recordings(form, piece, monkeypatch):
     monkeypatch.setattr(series, "_PIECE", piece)
@@ -93,7 +95,10 @@ def test_each_margin_uses_every_value_of_its_column():
     model = fit(rows, marginal_order=2)
     assert model.marginals[0] == mg.PartitionMarkov.fit(ROWS[:, 0], order=2)
     assert (model.marginals[1].n, model.joint.n >= 400) == (400, True)
-    assert fit(np.nan_to_num(rows, nan=-9), marginal_order=2, missing=-9).n_parameters == model.n_parameters
+    assert (
+        fit(np.nan_to_num(rows, nan=-9), marginal_order=2, missing=-9).n_parameters
+        == model.n_parameters
+    )
 
 
 def test_series_that_are_never_seen_together():
@@ -140,7 +145,9 @@ def test_a_constant_column_changes_nothing(options):
 
 def test_bins_cut_at_even_quantiles_and_outer_cells_are_open():
     model, table = weather()
-    np.testing.assert_allclose(model.cuts["wind"].edges, np.quantile(table["wind"], np.arange(4) / 3))
+    np.testing.assert_allclose(
+        model.cuts["wind"].edges, np.quantile(table["wind"], np.arange(4) / 3)
+    )
     assert model.cuts.names == ("wind", "rain", "gusts")
     top = {"wind": [5, 1e9], "rain": [0, 0], "gusts": [0, -1], "sky": ["grey"] * 2}
     first, second = (model.log_prob({x: [values[i]] for x, values in top.items()}) for i in (0, 1))
