@@ -6,7 +6,6 @@ and ``size + 1`` for a row with a missing value. Indices are int32.
 """
 
 import numpy as np
-from numba import prange
 
 from mmgrid_kernels import tally
 from mmgrid_kernels.columns import BLOCK, read_block
@@ -19,12 +18,19 @@ _RUN = 4 * BLOCK
 
 @kernel(parallel=True)
 def count_rows(
-    tasks: int, table: Out, rulers: In, start: int, stop: int, private: Out, totals: Out, off: Out
+    task: int,
+    tasks: int,
+    table: Out,
+    rulers: In,
+    start: int,
+    stop: int,
+    private: Out,
+    totals: Out,
+    off: Out,
 ) -> None:
     """Tally the indices of a range of rows. ``off[task]`` is how many were off the axes."""
-    for task in prange(tasks):
-        first, last = share(stop - start, task, tasks)
-        off[task] = _count(table, rulers, start + first, start + last, private, totals, task)
+    first, last = share(stop - start, task, tasks)
+    off[task] = _count(table, rulers, start + first, start + last, private, totals, task)
 
 
 @device
@@ -40,11 +46,10 @@ def _count(
 
 
 @kernel(parallel=True)
-def index_rows(tasks: int, table: Out, rulers: In, indices: Out) -> None:
+def index_rows(task: int, tasks: int, table: Out, rulers: In, indices: Out) -> None:
     """Write the index of every row."""
-    for task in prange(tasks):
-        first, last = share(len(indices), task, tasks)
-        _index(table, rulers, first, _scratch(), indices[first:last])
+    first, last = share(len(indices), task, tasks)
+    _index(table, rulers, first, _scratch(), indices[first:last])
 
 
 @device
@@ -90,12 +95,19 @@ def add_weights(indices: In, weights: In, totals: Out) -> bool:
 
 @kernel(parallel=True)
 def locate_rows(
-    tasks: int, table: Out, rulers: In, start: int, stop: int, cells: Out, parts: Out, inside: Out
+    task: int,
+    tasks: int,
+    table: Out,
+    rulers: In,
+    start: int,
+    stop: int,
+    cells: Out,
+    parts: Out,
+    inside: Out,
 ) -> None:
     """Fill columns `start` to `stop` of three (k, m) arrays, as `locate_block` does."""
-    for task in prange(tasks):
-        first, last = share(stop - start, task, tasks)
-        _locate(table, rulers, start + first, start + last, cells, parts, inside)
+    first, last = share(stop - start, task, tasks)
+    _locate(table, rulers, start + first, start + last, cells, parts, inside)
 
 
 @device

@@ -5,7 +5,6 @@ task in one order, so none depends on the number of tasks.
 """
 
 import numpy as np
-from numba import prange
 
 from mmgrid_kernels.jit import In, Out, device, kernel, share
 
@@ -14,13 +13,14 @@ STRIP = 1024
 
 
 @kernel(parallel=True)
-def transform(tasks: int, table: In, firsts: In, offsets: In, weights: In, out: Out) -> None:
+def transform(
+    task: int, tasks: int, table: In, firsts: In, offsets: In, weights: In, out: Out
+) -> None:
     """Set ``out[b, j, a]`` to the sum over i of ``w[i] * table[b, firsts[j] + i, a]``.
 
     Here ``w = weights[offsets[j]:offsets[j + 1]]`` is the band of new cell j.
     """
-    for task in prange(tasks):
-        _transform_share(task, tasks, table, firsts, offsets, weights, out)
+    _transform_share(task, tasks, table, firsts, offsets, weights, out)
 
 
 @device
@@ -60,11 +60,10 @@ def _dot(values: In, first: int, weights: In, offset: int, n: int) -> float:
 
 
 @kernel(parallel=True)
-def count_occupied(tasks: int, mass: In, counts: Out) -> None:
+def count_occupied(task: int, tasks: int, mass: In, counts: Out) -> None:
     """Count the cells with mass in each task's share of a flat table."""
-    for task in prange(tasks):
-        start, stop = share(len(mass), task, tasks)
-        counts[task] = _count_nonzero(mass[start:stop])
+    start, stop = share(len(mass), task, tasks)
+    counts[task] = _count_nonzero(mass[start:stop])
 
 
 @device
@@ -76,10 +75,11 @@ def _count_nonzero(mass: In) -> int:
 
 
 @kernel(parallel=True)
-def list_occupied(tasks: int, mass: In, shape: In, ends: In, coordinates: Out, kept: Out) -> None:
+def list_occupied(
+    task: int, tasks: int, mass: In, shape: In, ends: In, coordinates: Out, kept: Out
+) -> None:
     """List the cells with mass; `ends` is the running sum of what :func:`count_occupied` found."""
-    for task in prange(tasks):
-        _list_share(np.int64(task), tasks, mass, shape, ends, coordinates, kept)
+    _list_share(task, tasks, mass, shape, ends, coordinates, kept)
 
 
 @device
@@ -119,11 +119,10 @@ def scatter(coordinates: In, strides: In, mass: In, out: Out) -> None:
 
 
 @kernel(parallel=True)
-def gather(tasks: int, table: In, strides: In, cells: In, out: Out) -> None:
+def gather(task: int, tasks: int, table: In, strides: In, cells: In, out: Out) -> None:
     """Read a flat table at (k, m) `cells`."""
-    for task in prange(tasks):
-        start, stop = share(len(out), task, tasks)
-        _gather_share(start, stop, table, strides, cells, out)
+    start, stop = share(len(out), task, tasks)
+    _gather_share(start, stop, table, strides, cells, out)
 
 
 @device
@@ -143,27 +142,25 @@ def _gather_share(start: int, stop: int, table: In, strides: In, cells: In, out:
 
 @kernel(parallel=True)
 def per_volume(
-    tasks: int, starts: In, sizes: In, cells: In, fractions: In, inside: In, values: Out
+    task: int, tasks: int, starts: In, sizes: In, cells: In, fractions: In, inside: In, values: Out
 ) -> None:
     """Divide `values` by the volumes of (k, m) `cells`: 0 off the axes, NaN at a missing point.
 
     Cell c of an axis has the size ``sizes[starts[axis] + c]``.
     """
-    for task in prange(tasks):
-        start, stop = share(len(values), task, tasks)
-        for axis in range(len(starts)):
-            for i in range(np.uint64(start), np.uint64(stop)):
-                density = values[i] / sizes[np.uint64(starts[axis] + cells[axis, i])]
-                values[i] = density if inside[axis, i] else density * 0.0 * fractions[axis, i]
+    start, stop = share(len(values), task, tasks)
+    for axis in range(len(starts)):
+        for i in range(np.uint64(start), np.uint64(stop)):
+            density = values[i] / sizes[np.uint64(starts[axis] + cells[axis, i])]
+            values[i] = density if inside[axis, i] else density * 0.0 * fractions[axis, i]
 
 
 @kernel(parallel=True)
-def find_rows(tasks: int, rows: In, wanted: In, out: Out) -> None:
+def find_rows(task: int, tasks: int, rows: In, wanted: In, out: Out) -> None:
     """Find each wanted row among rows in lexicographic order; -1 where it is absent."""
-    for task in prange(tasks):
-        start, stop = share(len(wanted), task, tasks)
-        for i in range(start, stop):
-            out[i] = _find_row(rows, wanted, i)
+    start, stop = share(len(wanted), task, tasks)
+    for i in range(start, stop):
+        out[i] = _find_row(rows, wanted, i)
 
 
 @device

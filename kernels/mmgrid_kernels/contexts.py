@@ -13,7 +13,6 @@ and each window later stands for its last two words.
 """
 
 import numpy as np
-from numba import prange
 
 from mmgrid_kernels import tally
 from mmgrid_kernels.jit import In, Out, device, kernel, share
@@ -24,17 +23,16 @@ _BLOCK = 2048
 
 @kernel(parallel=True)
 def count_cells(
-    tasks: int, codes: In, order: int, size: int, windows: int, private: Out, totals: Out
+    task: int, tasks: int, codes: In, order: int, size: int, windows: int, private: Out, totals: Out
 ) -> None:
     """Count the words that end at ``codes[order:]``.
 
     The table has the words' cells, one for gaps, and `windows` cells, or none, for windows of
     ``(order + 3) // 2`` pairs of symbols, in lexicographic order.
     """
-    for task in prange(tasks):
-        start, stop = share(len(codes) - order, task, tasks)
-        run = codes[start : stop + order]
-        _count_run(run, order, size, windows, private, totals, np.int64(task))
+    start, stop = share(len(codes) - order, task, tasks)
+    run = codes[start : stop + order]
+    _count_run(run, order, size, windows, private, totals, task)
 
 
 @device
@@ -126,12 +124,11 @@ def list_cells(cells: In, order: int, size: int, bits: int, words: Out, frequenc
 
 
 @kernel(parallel=True)
-def pack_words(tasks: int, codes: In, order: int, bits: int, words: Out) -> None:
+def pack_words(task: int, tasks: int, codes: In, order: int, bits: int, words: Out) -> None:
     """Write the words that end at ``codes[order:]``. A gap gives a row of zeros."""
-    for task in prange(tasks):
-        start, stop = share(len(words), task, tasks)
-        for limb in range(words.shape[1]):
-            _pack_limb(codes[start : stop + order], order, bits, limb, words[start:stop])
+    start, stop = share(len(words), task, tasks)
+    for limb in range(words.shape[1]):
+        _pack_limb(codes[start : stop + order], order, bits, limb, words[start:stop])
 
 
 @device
@@ -151,22 +148,20 @@ def _pack_limb(codes: In, order: int, bits: int, limb: int, words: Out) -> None:
 
 
 @kernel(parallel=True)
-def count_changes(tasks: int, words: In, shift: int, changes: Out) -> None:
+def count_changes(task: int, tasks: int, words: In, shift: int, changes: Out) -> None:
     """Count, in each task's share, the words that differ from the one before.
 
     The last `shift` bits of a word are ignored, and the first word counts as a change.
     """
-    for task in prange(tasks):
-        start, stop = share(len(words), task, tasks)
-        changes[task] = _list_changes(words, shift, start, stop, changes[:0])
+    start, stop = share(len(words), task, tasks)
+    changes[task] = _list_changes(words, shift, start, stop, changes[:0])
 
 
 @kernel(parallel=True)
-def list_changes(tasks: int, words: In, shift: int, places: In, out: Out) -> None:
+def list_changes(task: int, tasks: int, words: In, shift: int, places: In, out: Out) -> None:
     """Write the positions that `count_changes` counted, task t's from ``places[t]`` on."""
-    for task in prange(tasks):
-        start, stop = share(len(words), task, tasks)
-        _list_changes(words, shift, start, stop, out[places[task] : places[task + 1]])
+    start, stop = share(len(words), task, tasks)
+    _list_changes(words, shift, start, stop, out[places[task] : places[task + 1]])
 
 
 @device
@@ -187,6 +182,7 @@ def _list_changes(words: In, shift: int, start: int, stop: int, out: Out) -> int
 
 @kernel(parallel=True)
 def add_words(
+    task: int,
     tasks: int,
     left: In,
     left_weights: In,
@@ -201,12 +197,11 @@ def add_words(
     Task t takes the lists from ``cuts[0, t]`` and ``cuts[1, t]``, writes from the sum of these, and
     leaves the number of words it wrote in ``cuts[2, t]``.
     """
-    for task in prange(tasks):
-        i, j = cuts[0, task], cuts[1, task]
-        lower, upper = left[i : cuts[0, task + 1]], right[j : cuts[1, task + 1]]
-        cuts[2, task] = _add_words(
-            lower, upper, left_weights[i:], right_weights[j:], words[i + j :], sums[i + j :]
-        )
+    i, j = cuts[0, task], cuts[1, task]
+    lower, upper = left[i : cuts[0, task + 1]], right[j : cuts[1, task + 1]]
+    cuts[2, task] = _add_words(
+        lower, upper, left_weights[i:], right_weights[j:], words[i + j :], sums[i + j :]
+    )
 
 
 @device
@@ -235,11 +230,10 @@ def _add_words(
 
 
 @kernel(parallel=True)
-def read_codes(tasks: int, words: In, bits: int, first: int, codes: Out) -> None:
+def read_codes(task: int, tasks: int, words: In, bits: int, first: int, codes: Out) -> None:
     """Write each word's digits from `first` on as a row of codes, in reverse: oldest first."""
-    for task in prange(tasks):
-        start, stop = share(len(words), task, tasks)
-        _read_codes(words[start:stop], bits, first, codes[start:stop])
+    start, stop = share(len(words), task, tasks)
+    _read_codes(words[start:stop], bits, first, codes[start:stop])
 
 
 @device
@@ -256,11 +250,10 @@ def _read_codes(words: In, bits: int, first: int, codes: Out) -> None:
 
 
 @kernel(parallel=True)
-def write_codes(tasks: int, codes: In, bits: int, first: int, words: Out) -> None:
+def write_codes(task: int, tasks: int, codes: In, bits: int, first: int, words: Out) -> None:
     """Add rows of codes to the words as the digits from `first` on: the inverse of `read_codes`."""
-    for task in prange(tasks):
-        start, stop = share(len(words), task, tasks)
-        _write_codes(codes[start:stop], bits, first, words[start:stop])
+    start, stop = share(len(words), task, tasks)
+    _write_codes(codes[start:stop], bits, first, words[start:stop])
 
 
 @device
@@ -276,11 +269,10 @@ def _write_codes(codes: In, bits: int, first: int, words: Out) -> None:
 
 
 @kernel(parallel=True)
-def number_states(tasks: int, contexts: In, size: int, numbers: Out) -> None:
+def number_states(task: int, tasks: int, contexts: In, size: int, numbers: Out) -> None:
     """Write the number that each context spells in base `size`, or -1 if it starts in a gap."""
-    for task in prange(tasks):
-        start, stop = share(len(contexts), task, tasks)
-        _number_states(contexts[start:stop], size, numbers[start:stop])
+    start, stop = share(len(contexts), task, tasks)
+    _number_states(contexts[start:stop], size, numbers[start:stop])
 
 
 @device

@@ -6,8 +6,6 @@ of the series whose margins are repaired.
 
 from typing import NamedTuple
 
-from numba import prange
-
 from mmgrid_kernels.coupling import Law, Scratch, fit_margins, measure_margin, new_scratch
 from mmgrid_kernels.jit import In, Out, device, kernel, share
 from mmgrid_kernels.mixture import Terms
@@ -96,8 +94,7 @@ def couple_block(terms: Terms, model: Model, keys: In, laws: Out, scratch: Scrat
 
 
 @kernel(parallel=True)
-def couple(tasks: int, terms: Terms, model: Model, keys: In, laws: Out) -> None:
+def couple(task: int, tasks: int, terms: Terms, model: Model, keys: In, laws: Out) -> None:
     """Write each key's law as a line of `laws`."""
-    for task in prange(tasks):
-        start, stop = share(len(keys), task, tasks)
-        couple_block(terms, model, keys[start:stop], laws[start:stop], new_scratch(terms))
+    start, stop = share(len(keys), task, tasks)
+    couple_block(terms, model, keys[start:stop], laws[start:stop], new_scratch(terms))

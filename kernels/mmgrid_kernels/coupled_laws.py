@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numba import prange
 
 from mmgrid_kernels.coupled import interval, law_in
 from mmgrid_kernels.coupling import Law
@@ -73,14 +72,18 @@ def _log_probability(
 
 @kernel(parallel=True)
 def score(
-    tasks: int, terms: Terms, checkerboard: bool, laws: Out, law_of: In, rows: In, out: Out
+    task: int,
+    tasks: int,
+    terms: Terms,
+    checkerboard: bool,
+    laws: Out,
+    law_of: In,
+    rows: In,
+    out: Out,
 ) -> None:
     """Give each row its log-probability under its own line of `laws`."""
-    for task in prange(tasks):
-        start, stop = share(len(rows), task, tasks)
-        _score_block(
-            terms, checkerboard, laws, law_of[start:stop], rows[start:stop], out[start:stop]
-        )
+    start, stop = share(len(rows), task, tasks)
+    _score_block(terms, checkerboard, laws, law_of[start:stop], rows[start:stop], out[start:stop])
 
 
 @device
@@ -155,9 +158,8 @@ def _tabulate_block(terms: Terms, checkerboard: bool, laws: Out, series: In, tab
 
 @kernel(parallel=True)
 def tabulate(
-    tasks: int, terms: Terms, checkerboard: bool, laws: Out, series: In, tables: Out
+    task: int, tasks: int, terms: Terms, checkerboard: bool, laws: Out, series: In, tables: Out
 ) -> None:
     """Write each law's table of the given series as a line of `tables`."""
-    for task in prange(tasks):
-        start, stop = share(len(laws), task, tasks)
-        _tabulate_block(terms, checkerboard, laws[start:stop], series, tables[start:stop])
+    start, stop = share(len(laws), task, tasks)
+    _tabulate_block(terms, checkerboard, laws[start:stop], series, tables[start:stop])

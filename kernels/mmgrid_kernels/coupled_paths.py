@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import prange
 
 from mmgrid_kernels.coupled import Model, couple_block, interval, law_in
 from mmgrid_kernels.coupling import Law, new_scratch
@@ -115,6 +114,7 @@ def _simulate_block(
 
 @kernel(parallel=True)
 def simulate(
+    task: int,
     tasks: int,
     terms: Terms,
     model: Model,
@@ -129,15 +129,14 @@ def simulate(
     `paths` is (paths, series + 1, times), with the joint symbols last, and `uniforms` is
     (paths, steps, series + 1).
     """
-    for task in prange(tasks):
-        first, last = share(len(paths), task, tasks)
-        _simulate_block(
-            terms,
-            model,
-            forest,
-            memory,
-            np.int64(task),
-            uniforms[first:last],
-            start,
-            paths[first:last],
-        )
+    first, last = share(len(paths), task, tasks)
+    _simulate_block(
+        terms,
+        model,
+        forest,
+        memory,
+        task,
+        uniforms[first:last],
+        start,
+        paths[first:last],
+    )

@@ -5,7 +5,6 @@ and are finished in one sweep; each leading axis takes a sweep of its own.
 """
 
 import numpy as np
-from numba import prange
 
 from mmgrid_kernels.cells import STRIP
 from mmgrid_kernels.jit import In, Out, device, kernel, share
@@ -16,16 +15,22 @@ CORNERS = 2048
 
 @kernel(parallel=True)
 def sum_slabs(
-    tasks: int, mass: In, shape: In, summed: In, mirrored: bool, exclusive: bool, out: Out
+    task: int,
+    tasks: int,
+    mass: In,
+    shape: In,
+    summed: In,
+    mirrored: bool,
+    exclusive: bool,
+    out: Out,
 ) -> None:
     """Fill each row of `out`, a flat slab of `shape`, with running sums along the `summed` axes.
 
     `mirrored` reads the flat `mass` backwards, which reverses every axis. `exclusive` leaves out
     each cell's own layer.
     """
-    for task in prange(tasks):
-        start, stop = share(len(out), task, tasks)
-        _sum_slabs(start, stop, mass, shape, summed, mirrored, exclusive, out)
+    start, stop = share(len(out), task, tasks)
+    _sum_slabs(start, stop, mass, shape, summed, mirrored, exclusive, out)
 
 
 @device
@@ -60,10 +65,9 @@ def _sum_slabs(
 
 
 @kernel(parallel=True)
-def sum_along(tasks: int, table: Out, exclusive: bool) -> None:
+def sum_along(task: int, tasks: int, table: Out, exclusive: bool) -> None:
     """Replace a (before, n, after) table by its running sums along the middle axis."""
-    for task in prange(tasks):
-        _sum_strips(task, tasks, table, exclusive)
+    _sum_strips(task, tasks, table, exclusive)
 
 
 @device
@@ -92,6 +96,7 @@ def _sum_strip(
 
 @kernel(parallel=True)
 def normalise(
+    task: int,
     tasks: int,
     table: In,
     totals: In,
@@ -106,18 +111,17 @@ def normalise(
 
     No result exceeds `ceiling`, and 0 / 0 is NaN. `out` may be `table` itself.
     """
-    for task in prange(tasks):
-        start, stop = share(len(table), task, tasks)
-        _normalise_rows(
-            table[start:stop],
-            totals,
-            row_places[start:stop],
-            column_places,
-            row_sizes[start:stop],
-            column_sizes,
-            ceiling,
-            out[start:stop],
-        )
+    start, stop = share(len(table), task, tasks)
+    _normalise_rows(
+        table[start:stop],
+        totals,
+        row_places[start:stop],
+        column_places,
+        row_sizes[start:stop],
+        column_sizes,
+        ceiling,
+        out[start:stop],
+    )
 
 
 @device
@@ -148,16 +152,15 @@ def _normalise_rows(
 
 @kernel(parallel=True)
 def interpolate(
-    tasks: int, sums: In, strides: In, spread: In, cells: In, fractions: In, out: Out
+    task: int, tasks: int, sums: In, strides: In, spread: In, cells: In, fractions: In, out: Out
 ) -> None:
     """Evaluate the multilinear function that has flat `sums` at the cells' upper corners.
 
     It is 0 on the lower faces of the table. Point i lies ``fractions[axis, i]`` of the way through
     ``cells[axis, i]``; on axes that are not `spread` that is 0 or 1.
     """
-    for task in prange(tasks):
-        start, stop = share(len(out), task, tasks)
-        _interpolate_share(start, stop, sums, strides, spread, cells, fractions, out)
+    start, stop = share(len(out), task, tasks)
+    _interpolate_share(start, stop, sums, strides, spread, cells, fractions, out)
 
 
 @device
@@ -203,15 +206,14 @@ def _interpolate_share(
 
 
 @kernel(parallel=True)
-def crossings(tasks: int, sums: In, levels: In, cells: Out, fractions: Out) -> None:
+def crossings(task: int, tasks: int, sums: In, levels: In, cells: Out, fractions: Out) -> None:
     """Find where each rising line ``sums[b, :, a]``, starting from 0, first reaches each level.
 
     The results are (levels, before, after). The fraction is NaN where the line never does. Level 0
     is reached where the line starts to rise.
     """
-    for task in prange(tasks):
-        start, stop = share(cells.size, task, tasks)
-        _cross(start, stop, sums, levels, cells.ravel(), fractions.ravel())
+    start, stop = share(cells.size, task, tasks)
+    _cross(start, stop, sums, levels, cells.ravel(), fractions.ravel())
 
 
 @device

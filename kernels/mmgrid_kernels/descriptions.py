@@ -7,7 +7,6 @@ ln (A alpha)_N - sum_a ln (alpha)_(c_a), where (x)_n = Gamma(x + n) / Gamma(x).
 import math
 
 import numpy as np
-from numba import prange
 
 from mmgrid_kernels.elementary import log, polynomial
 from mmgrid_kernels.intrinsics import bits_float, float_bits
@@ -69,15 +68,14 @@ def _label_block(
 
 @kernel(parallel=True)
 def cheapest_labels(
-    tasks: int, starts: In, symbols: In, frequencies: In, surprises: In, prices: In,
+    task: int, tasks: int, starts: In, symbols: In, frequencies: In, surprises: In, prices: In,
     costs: Out, labels: Out,
 ) -> None:  # fmt: skip
     """Give each row the part that minimises ``prices[part] + counts @ surprises[:, part]``."""
-    for task in prange(tasks):
-        a, b = share(len(costs), task, tasks)
-        _label_block(
-            starts[a : b + 1], symbols, frequencies, surprises, prices, costs[a:b], labels[a:b]
-        )
+    a, b = share(len(costs), task, tasks)
+    _label_block(
+        starts[a : b + 1], symbols, frequencies, surprises, prices, costs[a:b], labels[a:b]
+    )
 
 
 @device

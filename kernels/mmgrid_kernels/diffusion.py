@@ -6,7 +6,6 @@ of diffusion costs the same; its elimination only adds positive terms, so no mas
 """
 
 import numpy as np
-from numba import prange
 
 from mmgrid_kernels.jit import In, Out, device, kernel, share
 
@@ -65,8 +64,7 @@ def _diffuse_lines(table: Out, cells: In, factors: In, steps: int, first: int, l
 
 
 @kernel(parallel=True)
-def diffuse(tasks: int, table: Out, cells: In, factors: In, steps: int) -> None:
+def diffuse(task: int, tasks: int, table: Out, cells: In, factors: In, steps: int) -> None:
     """Take `steps` steps in place, among these `cells` of the middle axis of a 3-D table."""
-    for task in prange(tasks):
-        first, last = share(table.shape[0] * table.shape[2], task, tasks)
-        _diffuse_lines(table, cells, factors, steps, first, last)
+    first, last = share(table.shape[0] * table.shape[2], task, tasks)
+    _diffuse_lines(table, cells, factors, steps, first, last)

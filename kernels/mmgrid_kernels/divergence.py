@@ -11,9 +11,9 @@ The second form visits only the symbols that y has seen, so its cost follows the
 from typing import NamedTuple
 
 import numpy as np
-from numba import prange
 
 from mmgrid_kernels.elementary import log
+from mmgrid_kernels.fan import fan_out
 from mmgrid_kernels.intrinsics import float_bits
 from mmgrid_kernels.jit import In, Out, device, kernel, share
 
@@ -47,15 +47,14 @@ def _xlogx(count: float) -> float:
 
 @kernel(parallel=True)
 def distances(
-    tasks: int, columns: In, terms: In, own: In, scale: float, offset: int, out: Out
+    task: int, tasks: int, columns: In, terms: In, own: In, scale: float, offset: int, out: Out
 ) -> None:
     """Fill a run of the condensed matrix of ``scale * loss``, from its position `offset`.
 
     `columns` has the states' counts of each symbol and then their totals; `terms` is f of it.
     """
-    for task in prange(tasks):
-        start, stop = share(len(out), task, tasks)
-        _distance_run(columns, terms, own, scale, offset + start, out[start:stop])
+    start, stop = share(len(out), task, tasks)
+    _distance_run(columns, terms, own, scale, offset + start, out[start:stop])
 
 
 @device
@@ -165,8 +164,17 @@ def _spread(pool: Pool, row: int, weight: float) -> None:
 
 
 @device
-def _measure(pool: Pool, total: float, start: int, stop: int) -> None:
-    """Find the losses of rows `start` to `stop` against the row that is spread."""
+def _measure(driver: int, tasks: int, pool: Pool, row: int, rows: int) -> None:
+    """Find the losses of the first `rows` rows against `row`."""
+    _spread(pool, row, 1.0)
+    tasks = max(1, min(tasks, pool.starts[rows] // _ENTRIES_PER_TASK))
+    fan_out(_measure_share, driver if tasks > 1 else 0, tasks, (pool, pool.totals[row], rows))
+    _spread(pool, row, 0.0)
+
+
+@device
+def _measure_share(task: int, tasks: int, pool: Pool, total: float, rows: int) -> None:
+    start, stop = share(rows, task, tasks)
     spread, before = pool.spread[0], pool.spread[1]
     terms = np.empty(max(4 * _TILE, len(spread)))
     while start < stop:
@@ -227,21 +235,14 @@ def _last_minimum(values: In, size: int) -> int:
     return best
 
 
-@kernel(parallel=True)
-def greedy(tasks: int, pool: Pool, limit: float) -> bool:
+@kernel
+def greedy(driver: int, tasks: int, pool: Pool, limit: float) -> bool:
     """Let the most frequent row take all within `limit` of it, and repeat. Return whether done."""
     work = 0
     while pool.size[0] and work < _ENTRIES_PER_CALL:
         size = pool.size[0]
         seed = _most_frequent(pool)
-        _spread(pool, seed, 1.0)
-        if pool.starts[size] > _ENTRIES_PER_TASK * tasks:
-            for task in prange(tasks):
-                start, stop = share(size, task, tasks)
-                _measure(pool, pool.totals[seed], start, stop)
-        else:
-            _measure(pool, pool.totals[seed], np.int64(0), size)
-        _spread(pool, seed, 0.0)
+        _measure(driver, tasks, pool, seed, size)
         work += pool.starts[size] + size
         _take_part(pool, seed, limit)
     return pool.size[0] == 0
@@ -266,8 +267,8 @@ def _take_part(pool: Pool, seed: int, limit: float) -> None:
     _compact(pool)
 
 
-@kernel(parallel=True)
-def merge(tasks: int, pool: Pool, limit: float) -> bool:
+@kernel
+def merge(driver: int, tasks: int, pool: Pool, limit: float) -> bool:
     """Join the closest two rows while their loss is below `limit`. Return whether done.
 
     A joined pair retires and is appended as a new row, so the rows before any row only get fewer,
@@ -279,14 +280,7 @@ def merge(tasks: int, pool: Pool, limit: float) -> bool:
         row = _join_closest(pool, limit)
         if row < 0:
             return True
-        _spread(pool, row, 1.0)
-        if pool.starts[row] > _ENTRIES_PER_TASK * tasks:
-            for task in prange(tasks):
-                start, stop = share(row, task, tasks)
-                _measure(pool, pool.totals[row], start, stop)
-        else:
-            _measure(pool, pool.totals[row], np.int64(0), row)
-        _spread(pool, row, 0.0)
+        _measure(driver, tasks, pool, row, row)
         nearest = _last_minimum(pool.losses, row)
         pool.nearest[row], pool.bounds[row] = nearest, pool.losses[nearest] if row else np.inf
         work += pool.starts[row] + pool.size[0]

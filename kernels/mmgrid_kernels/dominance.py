@@ -6,7 +6,6 @@ so in k dimensions it opens about n^(1 - 1/k) of n cells.
 """
 
 import numpy as np
-from numba import prange
 
 from mmgrid_kernels.intrinsics import prefetch
 from mmgrid_kernels.jit import In, Out, device, kernel, share
@@ -15,31 +14,34 @@ LEAF = 64
 
 
 @kernel(parallel=True)
-def z_order(tasks: int, coordinates: In, axes: In, bits: In, keys: Out) -> None:
+def z_order(task: int, tasks: int, coordinates: In, axes: In, bits: In, keys: Out) -> None:
     """Build each row's key from bit ``bits[j]`` of its coordinate ``axes[j]``, highest first."""
-    for task in prange(tasks):
-        start, stop = share(len(keys), task, tasks)
-        for row in range(start, stop):
-            key = 0
-            for j in range(len(axes)):
-                key = key << 1 | coordinates[np.uint64(row), np.uint64(axes[j])] >> bits[j] & 1
-            keys[row] = key
+    start, stop = share(len(keys), task, tasks)
+    for row in range(start, stop):
+        key = 0
+        for j in range(len(axes)):
+            key = key << 1 | coordinates[np.uint64(row), np.uint64(axes[j])] >> bits[j] & 1
+        keys[row] = key
 
 
 @kernel(parallel=True)
 def fill_leaves(
-    tasks: int, coordinates: In, mass: In, order: In, leaves: Out, weights: Out, boxes: Out
+    task: int,
+    tasks: int,
+    coordinates: In,
+    mass: In,
+    order: In,
+    leaves: Out,
+    weights: Out,
+    boxes: Out,
 ) -> None:
     """Deal rows, in `order`, into (leaves, k, LEAF) coordinates and their (leaves, LEAF) weights.
 
     `boxes` gets each leaf's (k, 2) least and greatest coordinates. Spare slots weigh nothing.
     """
-    for task in prange(tasks):
-        start, stop = share(len(leaves), task, tasks)
-        for leaf in range(start, stop):
-            _fill_leaf(
-                coordinates, mass, order, leaf * LEAF, leaves[leaf], weights[leaf], boxes[leaf]
-            )
+    start, stop = share(len(leaves), task, tasks)
+    for leaf in range(start, stop):
+        _fill_leaf(coordinates, mass, order, leaf * LEAF, leaves[leaf], weights[leaf], boxes[leaf])
 
 
 @device
@@ -75,11 +77,18 @@ def join_boxes(boxes: Out, totals: Out) -> None:
 
 @kernel(parallel=True)
 def share_below(
-    tasks: int, leaves: In, weights: In, boxes: In, totals: In, cells: In, fractions: In, out: Out
+    task: int,
+    tasks: int,
+    leaves: In,
+    weights: In,
+    boxes: In,
+    totals: In,
+    cells: In,
+    fractions: In,
+    out: Out,
 ) -> None:
     """Find the share of all mass below each point, given as (k, m) `cells` and `fractions`."""
-    for task in prange(tasks):
-        _share_below(np.int64(task), tasks, leaves, weights, boxes, totals, cells, fractions, out)
+    _share_below(task, tasks, leaves, weights, boxes, totals, cells, fractions, out)
 
 
 @device

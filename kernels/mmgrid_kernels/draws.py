@@ -5,7 +5,6 @@ from there takes about one step.
 """
 
 import numpy as np
-from numba import prange
 
 from mmgrid_kernels.intrinsics import prefetch
 from mmgrid_kernels.jit import In, Out, device, kernel, share
@@ -31,16 +30,23 @@ def build_guide(mass: In, shares: Out, guide: Out) -> None:
 
 @kernel(parallel=True)
 def draw(
-    tasks: int, shares: In, guide: In, coordinates: In, starts: In, ends: In, uniform: In, out: Out
+    task: int,
+    tasks: int,
+    shares: In,
+    guide: In,
+    coordinates: In,
+    starts: In,
+    ends: In,
+    uniform: In,
+    out: Out,
 ) -> None:
     """Turn each row of `uniform` into a point: the first number picks a cell, the rest a place.
 
     Cell c of an axis spans ``ends[starts[axis] + c]``. The guide's length is a power of two, which
     makes its products with shares exact.
     """
-    for task in prange(tasks):
-        start, stop = share(len(out), task, tasks)
-        _draw_share(shares, guide, coordinates, starts, ends, uniform[start:stop], out[start:stop])
+    start, stop = share(len(out), task, tasks)
+    _draw_share(shares, guide, coordinates, starts, ends, uniform[start:stop], out[start:stop])
 
 
 @device

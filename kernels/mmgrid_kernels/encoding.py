@@ -5,7 +5,6 @@ lie close together, and otherwise by hashing.
 """
 
 import numpy as np
-from numba import prange
 
 from mmgrid_kernels.jit import In, Out, device, kernel, share
 
@@ -33,17 +32,12 @@ def fill_slots(keys: In, codes: In, slot_keys: Out, slot_codes: Out) -> None:
 
 
 @kernel(parallel=True)
-def translate(tasks: int, values: In, keys: In, codes: In, how: int, out: Out) -> bool:
-    """Write each value's code, and return whether any was unknown."""
-    unknown = np.zeros(tasks, np.bool_)
-    for task in prange(tasks):
-        start, stop = share(len(values), task, tasks)
-        unknown[task] = _translate(values[start:stop], keys, codes, how, out[start:stop])
-    return True in unknown
-
-
-@device
-def _translate(values: In, keys: In, codes: In, how: int, out: Out) -> bool:
+def translate(
+    task: int, tasks: int, values: In, keys: In, codes: In, how: int, out: Out, unknown: Out
+) -> None:
+    """Write each value's code, and for each task whether any was unknown."""
+    first, stop = share(len(values), task, tasks)
+    values, out = values[first:stop], out[first:stop]
     shift, least = _shift(len(keys)), out.dtype.type(0)
     for start in range(0, len(values), _BLOCK):
         source, target = values[start : start + _BLOCK], out[start : start + _BLOCK]
@@ -58,7 +52,7 @@ def _translate(values: In, keys: In, codes: In, how: int, out: Out) -> bool:
             _compare(source, keys, codes, target)
         for i in range(len(target)):
             least = min(least, target[i])
-    return least == UNKNOWN
+    unknown[task] = least == UNKNOWN
 
 
 @device(inline=True)

@@ -8,7 +8,6 @@ normals of them without a branch, and a table of polynomials takes each to its m
 import math
 
 import numpy as np
-from numba import prange
 
 from mmgrid_kernels.elementary import exp, log, polynomial
 from mmgrid_kernels.intrinsics import bits_float, multiply_add
@@ -87,7 +86,15 @@ def _draw_blocks(
 
 @kernel(parallel=True)
 def draw(
-    tasks: int, key: int, row: int, factor: In, tables: In, supports: In, out: Out, rough: Out
+    task: int,
+    tasks: int,
+    key: int,
+    row: int,
+    factor: In,
+    tables: In,
+    supports: In,
+    out: Out,
+    rough: Out,
 ) -> None:
     """Fill `out` with the rows from `row`, a multiple of BLOCK, of the sample that `key` names.
 
@@ -95,10 +102,9 @@ def draw(
     highest power, in the offset from the piece's centre, with a piece for each end beyond REACH.
     Where they are NaN, `out` gets the normal score and `rough` is set.
     """
-    for task in prange(tasks):
-        first, last = share((len(out) + BLOCK - 1) // BLOCK, task, tasks)
-        start, stop = first * BLOCK, last * BLOCK
-        _draw_blocks(key, row + start, factor, tables, supports, out[start:stop], rough[start:stop])
+    first, last = share((len(out) + BLOCK - 1) // BLOCK, task, tasks)
+    start, stop = first * BLOCK, last * BLOCK
+    _draw_blocks(key, row + start, factor, tables, supports, out[start:stop], rough[start:stop])
 
 
 @device
@@ -117,13 +123,12 @@ def _plackett_block(x: In, y: In, z: In, nodes: In, out: Out) -> None:
 
 
 @kernel(parallel=True)
-def plackett(tasks: int, x: In, y: In, z: In, nodes: In, out: Out) -> None:
+def plackett(task: int, tasks: int, x: In, y: In, z: In, nodes: In, out: Out) -> None:
     """Add a pair's term of Plackett's integral; `z` is the third variable's scores, or empty.
 
     A node (w, a, b, c, d, e) gives w exp(b x y - a (x^2 + y^2)) erfc(c x + d y + e z) / 2.
     """
-    for task in prange(tasks):
-        first, last = share(len(out), task, tasks)
-        for start in range(first, last, BLOCK):
-            stop = min(start + BLOCK, last)
-            _plackett_block(x[start:stop], y[start:stop], z[start:stop], nodes, out[start:stop])
+    first, last = share(len(out), task, tasks)
+    for start in range(first, last, BLOCK):
+        stop = min(start + BLOCK, last)
+        _plackett_block(x[start:stop], y[start:stop], z[start:stop], nodes, out[start:stop])

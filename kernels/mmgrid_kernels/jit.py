@@ -4,35 +4,36 @@ A *kernel* is called from Python; a *device* function is called from kernels. A 
 annotations are its signature. Arguments are converted to match them, so a kernel compiles once for
 each combination of dtypes and dimensions, whatever the layout or flags of the arrays.
 
-A parallel kernel takes the number of tasks first and gives each to a device function::
+A parallel kernel is written for one task, and called with the number of tasks::
 
     @kernel(parallel=True)
-    def double(tasks: int, values: In, out: Out) -> None:
-        for task in prange(tasks):
-            start, stop = share(len(values), task, tasks)
-            _double_block(values[start:stop], out[start:stop])
+    def double(task: int, tasks: int, values: In, out: Out) -> None:
+        start, stop = share(len(values), task, tasks)
+        for i in range(start, stop):
+            out[i] = 2 * values[i]
 
     double(jit.tasks(len(values)), values, out)
 
-It also has a serial copy, which runs a lone task, and all of them where threads are unsafe.
+The tasks run in a ``prange`` loop on Numba's threads, or in turn where threads are unsafe.
 """
 
 import functools
 import inspect
-import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, cast, overload
+from typing import Annotated, Any, Concatenate, Literal, ParamSpec, TypeVar, overload
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from mmgrid_kernels import threads
+from mmgrid_kernels import fan, threads
 from mmgrid_kernels.cache import SignatureCache, source_hash
-from mmgrid_kernels.linking import DeviceCompiler, DeviceDispatcher, KernelCompiler
+from mmgrid_kernels.fan import fan_out
+from mmgrid_kernels.linking import DeviceCompiler, DeviceDispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Parameters = ParamSpec("Parameters")
 
 #: An array that a kernel only reads. It is copied if it is not C-contiguous, aligned and native.
 In = Annotated[NDArray[Any], "in"]
@@ -45,6 +46,7 @@ _WORK_PER_SLICE = 1 << 26
 
 # Python's error model tests every divisor, which keeps a loop from vectorising.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_DRIVE_SOURCE = source_hash(Path(__file__))
 
 
 def tasks(work: float) -> int:
@@ -86,37 +88,63 @@ def device(function: Any = None, /, *, inline: bool = False, reassociate: bool =
 @overload
 def kernel(function: Function, /) -> Function: ...
 @overload
-def kernel(*, parallel: bool) -> Callable[[Function], Function]: ...
+def kernel(
+    *, parallel: Literal[True]
+) -> Callable[[Callable[Concatenate[int, Parameters], None]], Callable[Parameters, None]]: ...
 def kernel(function: Any = None, /, *, parallel: bool = False) -> Any:
     """Compile a function on first use and keep the result on disk. Arguments go by position."""
     if function is None:
         return functools.partial(kernel, parallel=parallel)
     parameters = inspect.signature(function, eval_str=True).parameters
-    if parallel and next(iter(parameters)) != "tasks":
-        raise TypeError(f"the first parameter of {function.__name__} must be tasks: int")
     converters = [_CONVERTERS.get(p.annotation, _argument) for p in parameters.values()]
     # Hashed at import, since an upgrade may change the file while this process runs.
     source = source_hash(Path(inspect.getfile(function)))
-    copy = functools.cache(functools.partial(_compile, function, source))
+    build = _fanned if parallel else _cached
+    compiled = functools.cache(lambda: build(function, source))
+    if parallel and list(parameters)[:2] != ["task", "tasks"]:
+        raise TypeError(f"the first parameters of {function.__name__} must be task and tasks")
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:
-        threaded = parallel and args[0] > 1 and threads.available() > 1
-        return copy(threaded)(*[convert(a) for convert, a in zip(converters, args, strict=True)])
+        if parallel:
+            args = driver(args[0]), *args
+        return compiled()(*[convert(a) for convert, a in zip(converters, args, strict=True)])
 
     return call
 
 
-def _compile(function: Callable[..., Any], source: str, parallel: bool) -> Callable[..., Any]:
-    # Each copy has its own name, or their machine code would share a symbol.
-    twin = types.FunctionType(function.__code__, function.__globals__, function.__name__)
-    twin.__qualname__ += "_parallel" if parallel else "_serial"
-    # Only prange is parallel: rewriting array expressions too multiplies the compile time.
-    rewrites = ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil")
-    mode = dict.fromkeys((*rewrites, "fusion"), False) if parallel else False
-    dispatcher = numba.njit(twin, parallel=mode, pipeline_class=KernelCompiler, **_OPTIONS)
-    dispatcher._cache = SignatureCache(twin, source)
-    return cast(Callable[..., Any], dispatcher)
+def driver(tasks: int) -> int:
+    """Return what ``fan_out`` needs in order to run `tasks` tasks from this thread."""
+    return _drive()[1] if tasks > 1 and threads.available() > 1 else 0
+
+
+@functools.cache
+def _drive() -> tuple[Any, int]:
+    """Return the compiled loop, which must stay alive, and its address."""
+    loop = _cached(fan.drive, _DRIVE_SOURCE, parallel=True, no_cfunc_wrapper=False)
+    signature = (numba.intp,) * 3
+    loop.compile(signature)
+    code = loop.overloads[signature]
+    return loop, code.library.get_pointer_to_function(code.fndesc.llvm_cfunc_wrapper_name)
+
+
+def _fanned(function: Callable[..., Any], source: str) -> Any:
+    one_task = device(function)
+
+    def every_task(driver: int, tasks: int, *arguments: Any) -> None:
+        fan_out(one_task, driver, tasks, arguments)
+
+    # Without the runtime, arrays come in with no reference count for the threads to contend on.
+    return _cached(every_task, source, like=function, _nrt=False)
+
+
+def _cached(function: Any, source: str, like: Any = None, **options: Any) -> Any:
+    """Return a dispatcher whose code is named, and kept on disk, `like` a kernel."""
+    if like is not None:
+        function.__module__, function.__qualname__ = like.__module__, f"{like.__qualname__}_tasks"
+    dispatcher = numba.njit(function, **_OPTIONS | options)
+    dispatcher._cache = SignatureCache(like or function, source)
+    return dispatcher
 
 
 def _input(array: NDArray[Any]) -> NDArray[Any]:
@@ -152,5 +180,4 @@ _CONVERTERS: dict[Any, Callable[[Any], Any]] = {
 @device(inline=True)
 def share(n: int, task: int, tasks: int) -> tuple[int, int]:
     """Return the start and stop of one task's even share of `n` items."""
-    task = int(np.int64(task))  # prange counts in unsigned integers, which promote to float
     return n * task // tasks, n * (task + 1) // tasks

@@ -6,7 +6,6 @@ averaged.
 """
 
 import numpy as np
-from numba import prange
 
 from mmgrid_kernels.jit import In, Out, device, kernel, share
 
@@ -80,14 +79,13 @@ def _exceed_block(
 
 @kernel(parallel=True)
 def exceed(
-    tasks: int, cdf: In, tops: In, backs: In, mass: In, lines: In, levels: In, out: Out
+    task: int, tasks: int, cdf: In, tops: In, backs: In, mass: In, lines: In, levels: In, out: Out
 ) -> None:
     """Add these cells' mass to `out`, (2, len(levels)), for sorted levels.
 
     ``out[0, i]`` gets the cells wholly above level i but not the next, and ``out[1, i]`` the parts
     above it of those that it crosses. `lines` holds each line's weights on the corners of a face.
     """
-    for task in prange(tasks):
-        first, last = share(len(levels), task, tasks)
-        seen, whole, crossed = levels[first : last + 1], out[0, first:last], out[1, first:last]
-        _exceed_block(cdf, tops, backs, mass, lines, seen, last - first, whole, crossed)
+    first, last = share(len(levels), task, tasks)
+    seen, whole, crossed = levels[first : last + 1], out[0, first:last], out[1, first:last]
+    _exceed_block(cdf, tops, backs, mass, lines, seen, last - first, whole, crossed)

@@ -38,22 +38,3 @@ class DeviceCompiler(Compiler):
 class DeviceDispatcher(CPUDispatcher):
     def add_overload(self, result: Any) -> None:
         self.overloads[tuple(result.signature.args)] = result
-
-
-class KernelCompiler(Compiler):
-    """Also only links the two wrappers that Numba puts around the body of a ``prange``."""
-
-    def compile_extra(self, function: Any) -> Any:
-        codegen = self.state.targetctx.codegen()
-        create = codegen.create_library
-
-        def create_library(name: str) -> Any:
-            wrapper = "gufuncwrapper" in name.lower()
-            return _LinkOnlyLibrary(codegen, name) if wrapper else create(name)
-
-        # Numba's compiler lock is held, so no one else's function meets this.
-        codegen.create_library = create_library
-        try:
-            return super().compile_extra(function)
-        finally:
-            codegen.create_library = create

@@ -8,7 +8,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import prange
 
 from mmgrid_kernels import elementary
 from mmgrid_kernels.jit import In, Out, device, kernel, share
@@ -70,11 +69,10 @@ def _symbols_block(terms: Terms, codes: In, start: int, stop: int, out: Out) -> 
 
 
 @kernel(parallel=True)
-def joint_symbols(tasks: int, terms: Terms, codes: In, out: Out) -> None:
+def joint_symbols(task: int, tasks: int, terms: Terms, codes: In, out: Out) -> None:
     """Give each time of `codes`, which is (series, times), its joint symbol."""
-    for task in prange(tasks):
-        start, stop = share(len(out), task, tasks)
-        _symbols_block(terms, codes, start, stop, out)
+    start, stop = share(len(out), task, tasks)
+    _symbols_block(terms, codes, start, stop, out)
 
 
 @device(reassociate=True)
@@ -104,6 +102,7 @@ def _expect_block(
 
 @kernel(parallel=True)
 def expect(
+    task: int,
     tasks: int,
     offsets: In,
     log_factors: In,
@@ -118,10 +117,9 @@ def expect(
     `sums` is (blocks, symbols + 1, products), and its last line takes each product's whole share.
     The blocks of rows are fixed by its length, so no sum depends on the number of tasks.
     """
-    for task in prange(tasks):
-        first, last = share(len(sums), task, tasks)
-        for block in range(first, last):
-            start, stop = share(len(rows), block, len(sums))
-            log_likelihoods[block] = _expect_block(
-                offsets, log_factors, log_priors, rows[start:stop], counts[start:stop], sums[block]
-            )
+    first, last = share(len(sums), task, tasks)
+    for block in range(first, last):
+        start, stop = share(len(rows), block, len(sums))
+        log_likelihoods[block] = _expect_block(
+            offsets, log_factors, log_priors, rows[start:stop], counts[start:stop], sums[block]
+        )

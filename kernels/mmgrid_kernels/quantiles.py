@@ -9,7 +9,6 @@ to end, and ``offsets[j]`` is where column j's part begins.
 from typing import NamedTuple
 
 import numpy as np
-from numba import prange
 
 from mmgrid_kernels import tally
 from mmgrid_kernels.columns import BLOCK, read_block
@@ -73,6 +72,7 @@ class Buckets(NamedTuple):
 
 @kernel(parallel=True)
 def count_buckets(
+    task: int,
     tasks: int,
     table: Out,
     plan: Buckets,
@@ -83,9 +83,8 @@ def count_buckets(
     extremes: Out,
 ) -> None:
     """Tally slots, and widen ``extremes[task, j]``: the least and greatest finite value."""
-    for task in prange(tasks):
-        first, last = share(stop - start, task, tasks)
-        _count(table, plan, start + first, start + last, private, totals, task, extremes[task])
+    first, last = share(stop - start, task, tasks)
+    _count(table, plan, start + first, start + last, private, totals, task, extremes[task])
 
 
 @device
@@ -151,6 +150,7 @@ class Ranges(NamedTuple):
 
 @kernel(parallel=True)
 def sift(
+    task: int,
     tasks: int,
     table: Out,
     plan: Ranges,
@@ -164,9 +164,8 @@ def sift(
 
     Column j writes from ``cursors[j, 0]``, which moves on, and never at or past ``cursors[j, 1]``.
     """
-    for task in prange(tasks):
-        first, last = share(stop - start, task, tasks)
-        _sift(table, plan, start + first, start + last, pieces[task], gathered, cursors)
+    first, last = share(stop - start, task, tasks)
+    _sift(table, plan, start + first, start + last, pieces[task], gathered, cursors)
 
 
 @device

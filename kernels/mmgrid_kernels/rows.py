@@ -1,7 +1,6 @@
 """Rows of small integers as 64-bit keys that sort as the rows do."""
 
 import numpy as np
-from numba import prange
 
 from mmgrid_kernels.intrinsics import prefetch
 from mmgrid_kernels.jit import In, Out, device, kernel, share
@@ -10,11 +9,10 @@ _AHEAD = 16
 
 
 @kernel(parallel=True)
-def column_ranges(tasks: int, rows: In, lows: Out, highs: Out) -> None:
+def column_ranges(task: int, tasks: int, rows: In, lows: Out, highs: Out) -> None:
     """Lower ``lows[task]`` and raise ``highs[task]`` to the extremes of each task's rows."""
-    for task in prange(tasks):
-        start, stop = share(len(rows), task, tasks)
-        _column_ranges(rows[start:stop], lows[task], highs[task])
+    start, stop = share(len(rows), task, tasks)
+    _column_ranges(rows[start:stop], lows[task], highs[task])
 
 
 @device
@@ -30,11 +28,12 @@ def _column_ranges(rows: In, lows: Out, highs: Out) -> None:
 
 
 @kernel(parallel=True)
-def extend_keys(tasks: int, rows: In, first: int, lows: In, spans: In, keys: Out) -> None:
+def extend_keys(
+    task: int, tasks: int, rows: In, first: int, lows: In, spans: In, keys: Out
+) -> None:
     """Append the columns from `first` on to each key, as digits of the given spans."""
-    for task in prange(tasks):
-        start, stop = share(len(rows), task, tasks)
-        _extend_keys(rows[start:stop, first:], lows, spans, keys[start:stop])
+    start, stop = share(len(rows), task, tasks)
+    _extend_keys(rows[start:stop, first:], lows, spans, keys[start:stop])
 
 
 @device
@@ -47,12 +46,11 @@ def _extend_keys(rows: In, lows: In, spans: In, keys: Out) -> None:
 
 
 @kernel(parallel=True)
-def look_up(tasks: int, table: In, keys: Out) -> None:
+def look_up(task: int, tasks: int, table: In, keys: Out) -> None:
     """Replace each key by its entry in `table`."""
-    for task in prange(tasks):
-        start, stop = share(len(keys), task, tasks)
-        for i in range(start, stop):
-            keys[i] = table[keys[i]]
+    start, stop = share(len(keys), task, tasks)
+    for i in range(start, stop):
+        keys[i] = table[keys[i]]
 
 
 @kernel

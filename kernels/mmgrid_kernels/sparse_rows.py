@@ -1,7 +1,5 @@
 """Rows of a compressed sparse table, written out in full and in another order."""
 
-from numba import prange
-
 from mmgrid_kernels.intrinsics import prefetch
 from mmgrid_kernels.jit import In, Out, device, kernel, share
 
@@ -9,11 +7,12 @@ _AHEAD = 12
 
 
 @kernel(parallel=True)
-def expand(tasks: int, starts: In, symbols: In, values: In, places: In, table: Out) -> None:
+def expand(
+    task: int, tasks: int, starts: In, symbols: In, values: In, places: In, table: Out
+) -> None:
     """Write each row at its place in a table of zeros, unless that place is -1."""
-    for task in prange(tasks):
-        start, stop = share(len(places), task, tasks)
-        _expand(starts[start:], symbols, values, places[start:stop], table)
+    start, stop = share(len(places), task, tasks)
+    _expand(starts[start:], symbols, values, places[start:stop], table)
 
 
 @device

@@ -5,7 +5,6 @@ newest symbol first. So a suffix is a run of rows, and its counts are a run of e
 """
 
 import numpy as np
-from numba import prange
 
 from mmgrid_kernels.descriptions import log_gamma
 from mmgrid_kernels.elementary import log
@@ -87,7 +86,7 @@ def _survey_block(
 
 @kernel(parallel=True)
 def survey_level(
-    tasks: int, contexts: In, column: int, starts: In, symbols: In, frequencies: In,
+    task: int, tasks: int, contexts: In, column: int, starts: In, symbols: In, frequencies: In,
     alphabet_size: int, pseudo_count: float, logs: In, whole: bool, lows: In, highs: In,
     heads: Out, children: Out, modes: Out, survey: Out,
 ) -> None:  # fmt: skip
@@ -97,12 +96,11 @@ def survey_level(
     none if it is negative, nor, unless `whole`, below a node that one symbol always follows.
     For small counts c, `logs` holds c ln c, ln (alpha)_c and ln (A alpha)_c, in rising factorials.
     """
-    for task in prange(tasks):
-        begin, end = share(len(lows), task, tasks)
-        _survey_block(
-            contexts, column, starts, symbols, frequencies, alphabet_size, pseudo_count, logs,
-            whole, lows, highs, begin, end, heads, children, modes, survey,
-        )  # fmt: skip
+    begin, end = share(len(lows), task, tasks)
+    _survey_block(
+        contexts, column, starts, symbols, frequencies, alphabet_size, pseudo_count, logs,
+        whole, lows, highs, begin, end, heads, children, modes, survey,
+    )  # fmt: skip
 
 
 @kernel

@@ -6,7 +6,6 @@ A task without a private table adds straight to the totals.
 """
 
 import numpy as np
-from numba import prange
 
 from mmgrid_kernels.intrinsics import atomic_add, prefetch
 from mmgrid_kernels.jit import Out, device, kernel, share
@@ -46,11 +45,10 @@ def increment(table: Out, totals: Out, index: int) -> None:
 
 
 @kernel(parallel=True)
-def merge(tasks: int, private: Out, totals: Out) -> None:
+def merge(task: int, tasks: int, private: Out, totals: Out) -> None:
     """Add the private tables to the totals."""
-    for task in prange(tasks):
-        start, stop = share(len(totals), task, tasks)
-        _merge_range(private, totals, start, stop)
+    start, stop = share(len(totals), task, tasks)
+    _merge_range(private, totals, start, stop)
 
 
 @device

@@ -7,7 +7,6 @@ A negative code is a gap.
 """
 
 import numpy as np
-from numba import prange
 
 from mmgrid_kernels.jit import In, Out, device, kernel, share
 
@@ -49,12 +48,11 @@ def walk(first: In, symbols: In, codes: In, t: int, node: int) -> int:
 
 
 @kernel(parallel=True)
-def locate(tasks: int, first: In, symbols: In, histories: In, nodes: Out) -> None:
+def locate(task: int, tasks: int, first: In, symbols: In, histories: In, nodes: Out) -> None:
     """Find the longest known suffix of each row of `histories`."""
-    for task in prange(tasks):
-        start, stop = share(len(nodes), task, tasks)
-        for row in range(start, stop):
-            nodes[row] = walk(first, symbols, histories[row], histories.shape[1], np.int64(0))
+    start, stop = share(len(nodes), task, tasks)
+    for row in range(start, stop):
+        nodes[row] = walk(first, symbols, histories[row], histories.shape[1], np.int64(0))
 
 
 @device(inline=True)
@@ -93,7 +91,7 @@ def _laws_block(
 
 @kernel(parallel=True)
 def laws_at(
-    tasks: int, first: In, symbols: In, law_of: In, jumps: In, bits: int, reach: int,
+    task: int, tasks: int, first: In, symbols: In, law_of: In, jumps: In, bits: int, reach: int,
     codes: In, offset: int, laws: Out,
 ) -> None:  # fmt: skip
     """Set ``laws[i]`` to the law that follows ``codes[:offset + i]``.
@@ -101,11 +99,8 @@ def laws_at(
     `jumps` spares the first `reach` steps of each walk. Its key is the last `reach` codes, of
     `bits` bits each and the newest highest; it holds the law, or ``~node`` if the walk goes on.
     """
-    for task in prange(tasks):
-        start, stop = share(len(laws), task, tasks)
-        _laws_block(
-            first, symbols, law_of, jumps, bits, reach, codes, offset + start, laws[start:stop]
-        )
+    start, stop = share(len(laws), task, tasks)
+    _laws_block(first, symbols, law_of, jumps, bits, reach, codes, offset + start, laws[start:stop])
 
 
 @device
@@ -123,13 +118,12 @@ def _score_block(
 
 @kernel(parallel=True)
 def score(
-    tasks: int, starts: In, symbols: In, logs: In, log_floors: In,
+    task: int, tasks: int, starts: In, symbols: In, logs: In, log_floors: In,
     laws: In, codes: In, at_gap: float, out: Out,
 ) -> None:  # fmt: skip
     """Look up the log-probability of each code under its law."""
-    for task in prange(tasks):
-        a, b = share(len(out), task, tasks)
-        _score_block(starts, symbols, logs, log_floors, laws[a:b], codes[a:b], at_gap, out[a:b])
+    a, b = share(len(out), task, tasks)
+    _score_block(starts, symbols, logs, log_floors, laws[a:b], codes[a:b], at_gap, out[a:b])
 
 
 @device(inline=True)
@@ -175,19 +169,18 @@ def _simulate_path(
 
 @kernel(parallel=True)
 def simulate(
-    tasks: int, first: In, symbols: In, law_of: In, jumps: In, bits: int, reach: int,
+    task: int, tasks: int, first: In, symbols: In, law_of: In, jumps: In, bits: int, reach: int,
     starts: In, outcomes: In, cumulative: In, floors: In, alphabet_size: int,
     uniforms: In, offset: int, paths: Out,
 ) -> None:  # fmt: skip
     """Continue each row of `paths` from column `offset`, a symbol for each of its `uniforms`."""
-    for task in prange(tasks):
-        start, stop = share(len(paths), task, tasks)
-        for path in range(start, stop):
-            _simulate_path(
-                first, symbols, law_of, jumps, bits, reach,
-                starts, outcomes, cumulative, floors, alphabet_size,
-                uniforms[path], offset, paths[path],
-            )  # fmt: skip
+    start, stop = share(len(paths), task, tasks)
+    for path in range(start, stop):
+        _simulate_path(
+            first, symbols, law_of, jumps, bits, reach,
+            starts, outcomes, cumulative, floors, alphabet_size,
+            uniforms[path], offset, paths[path],
+        )  # fmt: skip
 
 
 @kernel

@@ -228,7 +228,9 @@ class Encoder:
 
     def _translate(self, keys: NDArray[Any], out: NDArray[Any]) -> bool:
         tasks = jit.tasks(len(keys) * keys.itemsize // 8)
-        return encoding.translate(tasks, keys, *self._table, out)
+        unknown = np.empty(tasks, bool)
+        encoding.translate(tasks, keys, *self._table, out, unknown)
+        return bool(unknown.any())
 
     def _learn(self, symbols: Symbols, keys: NDArray[Any], place: Any) -> None:
         keys = _distinct(keys)

@@ -147,7 +147,7 @@ def merge(rows: Rows, limit: float) -> NDArray[np.int64]:
 
 def _group(advance: Callable[..., bool], pool: divergence.Pool, limit: float) -> NDArray[np.int64]:
     tasks = jit.tasks(4 * pool.starts[pool.size[0]])
-    while pool.size[0] and not advance(tasks, pool, limit):
+    while pool.size[0] and not advance(jit.driver(tasks), tasks, pool, limit):
         pass  # each call does a bounded amount of work, so that Ctrl-C answers
     divergence.number_parts(pool.parents)
     return pool.parents

@@ -4,18 +4,16 @@ import sys
 
 import numpy as np
 import pytest
-from numba import prange
 
 from mmgrid_kernels import cache, jit
 from mmgrid_kernels.jit import In, Out, kernel, share
 
 
 @kernel(parallel=True)
-def _scale(tasks: int, values: In, factor: float, out: Out) -> None:
-    for task in prange(tasks):
-        start, stop = share(len(values), task, tasks)
-        for i in range(start, stop):
-            out[i] += factor * values[i]
+def _scale(task: int, tasks: int, values: In, factor: float, out: Out) -> None:
+    start, stop = share(len(values), task, tasks)
+    for i in range(start, stop):
+        out[i] += factor * values[i]
 
 
 @pytest.mark.parametrize("tasks", [1, 2, 3, 64])
