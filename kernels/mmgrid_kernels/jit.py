@@ -30,7 +30,7 @@ from numpy.typing import NDArray
 from mmgrid_kernels import fan, threads
 from mmgrid_kernels.cache import SignatureCache, source_hash
 from mmgrid_kernels.fan import fan_out
-from mmgrid_kernels.linking import DeviceCompiler, DeviceDispatcher
+from mmgrid_kernels.linking import DeviceCompiler, DeviceDispatcher, KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Parameters = ParamSpec("Parameters")
@@ -142,7 +142,7 @@ def _cached(function: Any, source: str, like: Any = None, **options: Any) -> Any
     """Return a dispatcher whose code is named, and kept on disk, `like` a kernel."""
     if like is not None:
         function.__module__, function.__qualname__ = like.__module__, f"{like.__qualname__}_tasks"
-    dispatcher = numba.njit(function, **_OPTIONS | options)
+    dispatcher = numba.njit(function, pipeline_class=KernelCompiler, **_OPTIONS | options)
     dispatcher._cache = SignatureCache(like or function, source)
     return dispatcher
 

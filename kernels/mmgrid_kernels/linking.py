@@ -5,6 +5,7 @@ function three calls below a kernel is compiled four times, and only the last co
 classes keep such inner functions as LLVM code to link, and leave both steps to the kernel.
 """
 
+import gc
 from typing import Any
 
 from numba.core.codegen import JITCodeLibrary
@@ -38,3 +39,15 @@ class DeviceCompiler(Compiler):
 class DeviceDispatcher(CPUDispatcher):
     def add_overload(self, result: Any) -> None:
         self.overloads[tuple(result.signature.args)] = result
+
+
+class KernelCompiler(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        # Collecting garbage among the compiler's many small objects takes a seventh of the time.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collecting:
+                gc.enable()

@@ -26,6 +26,21 @@ def test_tasks_cover_each_item_once_in_any_layout(tasks):
     assert values.flags.writeable
 
 
+@kernel(parallel=True)
+def _fail_last(task: int, tasks: int, out: Out) -> None:
+    if task == tasks - 1:
+        raise IndexError("the last task")
+    out[task] = 1
+
+
+@pytest.mark.parametrize("tasks", [1, 5])
+def test_an_exception_in_a_task_reaches_the_caller(tasks):
+    done = np.zeros(tasks)
+    with pytest.raises(IndexError, match="the last task"):
+        _fail_last(tasks, done)
+    assert done.sum() == tasks - 1
+
+
 def test_a_kernel_refuses_an_output_that_it_would_have_to_copy():
     with pytest.raises(TypeError, match="C-contiguous"):
         _scale(1, np.ones(2), 1.0, np.zeros(4)[::2])
