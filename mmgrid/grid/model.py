@@ -11,6 +11,7 @@ from mmgrid._archive import Record, Saved
 from mmgrid._cells import Array, Cells, DenseCells, cells_record, checked_cells, restore_cells
 from mmgrid._chunks import Chunks
 from mmgrid._display import Summarised
+from mmgrid._extras import require
 from mmgrid.grid import conditions, level_sets, margins, pointwise, queries, smoothing
 from mmgrid.grid.axes import Axes, as_axes
 from mmgrid.grid.cumulative import Cumulative
@@ -193,10 +194,16 @@ class Grid(Saved, Summarised):
         return cls._of(discretize.from_sampler(draw, n, axes, rng=rng, **options))
 
     @classmethod
-    def from_histogram(cls, histogram: Any, *, outside: str = "raise") -> Self:
+    def from_histogram(cls, histogram: Any, *, names: Any = None, outside: str = "raise") -> Self:
         """Take a histogram of boost-histogram or hist, or the result of one of NumPy's.
 
-        `outside` is as in :meth:`from_data`, for the counts in its flow bins.
+        Parameters
+        ----------
+        histogram : Histogram, Hist, or all that ``np.histogram`` and its like return
+        names : list of str, optional
+            By default the names of its axes, or else x1, x2, ...
+        outside : {"raise", "drop"}
+            For counts in its flow bins: an error, or `n_outside`.
 
         Examples
         --------
@@ -205,7 +212,7 @@ class Grid(Saved, Summarised):
         """
         from mmgrid.grid import exchange
 
-        return cls._of(exchange.from_histogram(histogram, outside))
+        return cls._of(exchange.from_histogram(histogram, outside, names))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -435,6 +442,8 @@ class Grid(Saved, Summarised):
     def plot(self, *, ax: Any = None, **options: Any) -> Any:
         """Draw the density of one or two variables on matplotlib axes, and return those.
 
+        The options are those of :meth:`Table.plot`.
+
         Examples
         --------
         >>> mg.Grid.from_counts([1, 3], [[0, 1, 3]]).plot().get_xlabel()
@@ -445,10 +454,14 @@ class Grid(Saved, Summarised):
         return drawing.draw_grid(self._law, self.axes, ax=ax, **options)
 
     def _to_uhi_(self) -> dict[str, Any]:
-        """Serve ``hist.Hist(g)`` and ``boost_histogram.Histogram(g)``."""
+        """Serve libraries that read the Unified Histogram Interface."""
         from mmgrid.grid import exchange
 
         return exchange.to_uhi(self.cells, self.axes, self.n_missing, self.n_outside)
+
+    def _to_boost_histogram_(self) -> Any:
+        """Serve ``boost_histogram.Histogram(g)`` and ``hist.Hist(g)``."""
+        return require("boost_histogram").Histogram(self._to_uhi_())
 
     def __add__(self, other: "Grid") -> Self:
         if not isinstance(other, Grid):

@@ -104,6 +104,7 @@ class Table(Summarised):
 
         def look_up(cells: Array, fractions: Array, inside: Array) -> Array:
             values = np.array([gather(layer, cells) for layer in layers], float)
+            values = values.reshape(len(layers), cells.shape[1])
             np.copyto(values, np.nan, where=~inside.all(axis=0))
             return values[0] if self.p is None else values
 
@@ -161,6 +162,19 @@ class Table(Summarised):
 
     def plot(self, *, ax: Any = None, **options: Any) -> Any:
         """Draw a table over one or two variables on matplotlib axes, and return those.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            By default those of a new figure.
+        by : variable, optional
+            In place of a map, draw a curve for each of up to 20 cells of this variable.
+        indexed : bool
+            Draw all cells equally wide.
+        colorbar : bool
+            Whether a map has a colour bar; it does by default.
+        **options
+            Any others go to matplotlib, such as `color`, `label` or `cmap`.
 
         Examples
         --------
