@@ -217,7 +217,8 @@ def advance(
                 moved[np.uint64(parents[state])] -= below[np.uint64(prefixes[state])]
             moved[0] = 0.0
         for state in range(n):
-            if (weight := mass[state]) != 0:
+            weight = mass[state]
+            if weight != 0:
                 for entry in range(np.uint64(starts[state]), np.uint64(starts[state + 1])):
                     moved[np.uint64(targets[entry])] += weight * excess[entry]
         change = 0.0
