@@ -134,6 +134,9 @@ def _write_atomically(path: Path, arrays: Arrays) -> None:
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, path)
+    except OSError as error:
+        error.filename = os.fspath(path)  # the draft's name would mean nothing to the user
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

@@ -5,8 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from mmgrid._extras import require, tracked
+from mmgrid_kernels import threads
 
 Total = TypeVar("Total")
+
+_REOPEN = "lambda: pd.read_csv(path, chunksize=10**6)"
 
 
 class Chunks:
@@ -33,9 +36,10 @@ class Chunks:
         ):
             raise TypeError(
                 f"chunks must be an iterable of pieces or a function that returns one, not "
-                f"{type(source).__name__}: mg.Chunks(lambda: pd.read_csv(path, chunksize=10**6))"
+                f"{type(source).__name__}: mg.Chunks({_REOPEN})"
             )
         self._source: Any = source._source if isinstance(source, Chunks) else source
+        self._opened: Any = None
 
     def __repr__(self) -> str:
         return f"Chunks({type(self._source).__name__})"
@@ -43,15 +47,22 @@ class Chunks:
     def __iter__(self) -> Iterator[Any]:
         if _is_dask(self._source):
             return (partition.compute() for partition in _partitions(self._source))
-        return iter(self._source() if callable(self._source) else self._source)
+        if not callable(self._source):
+            return iter(self._source)
+        previous, self._opened = self._opened, self._source()
+        if self._opened is previous and _is_one_shot(previous):
+            raise ValueError(
+                f"the function returned the same {type(previous).__name__} again, and that can be "
+                f"read only once. Open the source inside it: {_REOPEN}"
+            )
+        return iter(self._opened)
 
     def require_repeatable(self, why: str) -> None:
         """Refuse a source that can be read only once; `why` says what needs several passes."""
         if _is_one_shot(self._source):
             raise ValueError(
                 f"{why}, but a {type(self._source).__name__} can be read only once. Pass a list, "
-                "or a function that opens the source again: "
-                "lambda: pd.read_csv(path, chunksize=10**6)"
+                f"or a function that opens the source again: {_REOPEN}"
             )
 
     def fold(
@@ -108,7 +119,15 @@ def _fold_partitions(
 ) -> Total:
     import dask
 
-    count, join = dask.delayed(lambda chunk: step(start(), chunk)), dask.delayed(add)
+    @dask.delayed
+    def count(chunk: Any) -> Total:
+        with threads.confined():
+            return step(start(), chunk)
+
+    @dask.delayed
+    def join(earlier: Total, later: Total) -> Total:
+        with threads.confined():
+            return add(earlier, later)
 
     def joined(totals: list[Any]) -> Any:
         half = len(totals) // 2

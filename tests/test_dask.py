@@ -6,6 +6,7 @@ import signal
 import dask
 import dask.array as da
 import dask.dataframe as dd
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,8 +74,25 @@ def test_progress_follows_the_partitions(client, capsys):
     assert f"{len(PIECES)}/{len(PIECES)}" in capsys.readouterr().err
 
 
-def test_workers_take_one_core_a_task(client):
-    assert client.submit(jit.tasks, 10**9).result() == 1
+@pytest.mark.parametrize("scheduler", [None, "synchronous"], ids=["cluster", "a main thread"])
+def test_a_task_takes_one_core(client, scheduler):
+    chunks = mg.Chunks(da.zeros(4, chunks=2))
+    with dask.config.set(scheduler=scheduler or client):
+        assert chunks.fold(int, lambda total, chunk: jit.tasks(10**9), max) == 1
+    assert jit.tasks(10**9) == numba.get_num_threads()
+
+
+def test_rows_stay_on_their_workers(client):
+    def sent():
+        return sum(
+            client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values()
+        )
+
+    rows = da.random.default_rng(0).standard_normal((8_000_000, 2), chunks=(2_000_000, 2))
+    before = sent()
+    assert mg.Grid.from_data(rows, bins=20).n == len(rows)
+    assert mg.PartitionMarkov.fit(rows[:, 0] > 0, max_order=4).order == 0
+    assert 0 < sent() - before < rows.nbytes / 10
 
 
 def test_a_worker_killed_midway_changes_nothing(client, frame, tmp_path):

@@ -2,24 +2,39 @@
 
 Numba's ``workqueue`` layer aborts when two threads enter it, and its ``omp`` layer kills a forked
 child that enters it after the parent did. So only the main thread uses a layer, and only in the
-process that started it. Everyone else runs serial kernels, which release the GIL.
+process that started it. Everyone else runs a kernel's tasks in turn, without the GIL.
 """
 
+import contextlib
+import contextvars
 import multiprocessing
 import os
 import threading
+from collections.abc import Iterator
 
 import numba
 from numba.core.compiler_lock import global_compiler_lock
 
+_confined = contextvars.ContextVar("confined", default=False)
+
 
 def available() -> int:
     """Return Numba's thread count where it is safe to use, and otherwise 1."""
-    if _inherited or threading.current_thread() is not threading.main_thread():
+    if _inherited or _confined.get() or threading.current_thread() is not threading.main_thread():
         return 1
     if not _layer_started():
         _start_layer()
     return int(numba.get_num_threads())
+
+
+@contextlib.contextmanager
+def confined() -> Iterator[None]:
+    """Keep kernels on the caller's thread, for a scheduler that fills the cores by itself."""
+    token = _confined.set(True)
+    try:
+        yield
+    finally:
+        _confined.reset(token)
 
 
 def _layer_started() -> bool:
