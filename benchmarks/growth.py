@@ -20,7 +20,8 @@ def symbols(n):
 
 
 def chain():
-    return mg.PartitionMarkov.from_parts([[[0]], [[1], [2], [3]]], np.eye(2, 4) / 2 + 1 / 8)
+    parts, laws = [[[0]], [[1], [2], [3]]], np.eye(2, 4) / 2 + 1 / 8
+    return mg.PartitionMarkov.from_parts(parts, laws, alphabet=range(4))
 
 
 def cube(cells):

@@ -89,9 +89,9 @@ class Chunks:
 
 def as_chunks(data: Any) -> Chunks | None:
     """Return `data` as chunks if it can be nothing else, and None if it is all in memory."""
-    if isinstance(data, Chunks) or callable(data) or _is_one_shot(data) or _is_dask(data):
-        return Chunks(data)
-    return None
+    if isinstance(data, Chunks):
+        return data
+    return Chunks(data) if callable(data) or _is_one_shot(data) or _is_dask(data) else None
 
 
 def _is_one_shot(source: Any) -> bool:

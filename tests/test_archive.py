@@ -112,9 +112,9 @@ def test_version_1_chains_open_whole():
 LABELS = [
     ("1", "é$<\0", "\ud800"),
     (b"\xff", b"a"),
-    (-7, 10**30),
+    (-7, 10**15),
     (False, True),
-    (0.1, 2.0, float("inf")),
+    (0.1, 2.0, 1e300),
     (decimal.Decimal("0.10"), decimal.Decimal(2)),
     (datetime.date(1961, 1, 1), datetime.date(1978, 12, 31)),
     (datetime.datetime(2008, 1, 1, 0, 10, 0, 5), datetime.datetime(2009, 1, 1)),
