@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator
 
+import numpy as np
 from scipy import stats
 
 import mmgrid as mg
@@ -29,7 +30,7 @@ def compare(figures: dict[str, tuple[float, float]]) -> None:
 def grid_example() -> None:
     print("Bacigál: normal, exponential and uniform variables under a Gaussian copula\n")
     normal, exponential = stats.norm(), stats.expon()
-    correlations = [[1, CORRELATION, 0], [CORRELATION, 1, 0], [0, 0, 1]]
+    correlations = np.array([[1, CORRELATION, 0], [CORRELATION, 1, 0], [0, 0, 1]])
     model = mg.GaussianCopula(correlations, [normal, exponential, stats.uniform()])
     with timed(f"draw {ROWS:,} rows"):
         sample = model.rvs(ROWS, rng=0)

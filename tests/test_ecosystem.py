@@ -114,6 +114,16 @@ def test_importing_everything_imports_no_extra():
         "[getattr(mmgrid, name) for name in dir(mmgrid)]; print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    extras = ["matplotlib", "xarray", "dask", "tqdm", "pandas", "polars", "pyarrow", "boost_histogram", "hist"]
+    extras = [
+        "matplotlib",
+        "xarray",
+        "dask",
+        "tqdm",
+        "pandas",
+        "polars",
+        "pyarrow",
+        "boost_histogram",
+        "hist",
+    ]
     assert "mmgrid.markov.model" in loaded
     assert not set(extras) & set(loaded)

@@ -21,6 +21,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core.caching import CompileResultCacheImpl, NullCache
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 _PACKAGE = Path(__file__).parent
@@ -60,7 +61,7 @@ class SignatureCache(NullCache):
         checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
         if hashlib.sha256(payload).digest() != checksum:
             return None
-        context.refresh()
+        rtsys.initialize(context)  # all that loaded code needs; the compiler's tables are slow
         return self._store.rebuild(context, pickle.loads(payload))
 
     def save_overload(self, signature: Any, result: Any) -> None:
