@@ -1,7 +1,7 @@
 """Data that comes in pieces. Counts add, so every such source is one fold."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from mmgrid._extras import require, tracked
@@ -23,6 +23,7 @@ class Chunks:
     source : iterable, function or Dask collection
         The pieces, each in any form that the call takes whole. Exact breaks need several passes:
         for those, give a list, or a function that opens the source again each time it is called.
+        An array, a memory map or a frame is one piece.
 
     Examples
     --------
@@ -31,6 +32,8 @@ class Chunks:
     """
 
     def __init__(self, source: Iterable[Any] | Callable[[], Iterable[Any]]) -> None:
+        if _is_table(source):
+            source = [source]
         if isinstance(source, str | bytes) or not (
             callable(source) or _is_dask(source) or isinstance(source, Iterable)
         ):
@@ -92,6 +95,13 @@ def as_chunks(data: Any) -> Chunks | None:
     if isinstance(data, Chunks):
         return data
     return Chunks(data) if callable(data) or _is_one_shot(data) or _is_dask(data) else None
+
+
+def _is_table(source: Any) -> bool:
+    """Iterating over an array or a frame would give its rows or its columns, not pieces of it."""
+    if isinstance(source, Mapping):
+        return True
+    return not _is_dask(source) and len(getattr(source, "shape", ())) in (1, 2)
 
 
 def _is_one_shot(source: Any) -> bool:

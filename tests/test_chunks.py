@@ -59,6 +59,14 @@ def test_a_reader_gives_what_the_whole_frame_gives(read, frame, folder):
         mg.make_axes(read(folder, both))
 
 
+def test_a_whole_table_is_one_chunk(frame, tmp_path):
+    rows = np.random.default_rng(0).random((100, 3))
+    np.save(tmp_path / "rows.npy", rows)
+    mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
+    for table in (rows, mapped, frame, pl.from_pandas(frame), dict(frame.items())):
+        assert mg.Grid.from_chunks(table) == mg.Grid.from_data(table)
+
+
 def test_a_function_that_returns_one_spent_iterator_is_refused(frame):
     once = iter([frame[:300], frame[300:]])
     with pytest.raises(ValueError, match="only once"):
