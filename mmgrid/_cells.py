@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mmgrid import _dense
+from mmgrid._dense import bits, require_dense, resized
 from mmgrid._limits import require_memory
 from mmgrid._tally import sum_rows
 from mmgrid._values import frozen
@@ -25,43 +27,11 @@ Shape = tuple[int, ...]
 #: A table with more cells than this (256 MB) keeps only those that are occupied.
 DENSE_LIMIT = 1 << 25
 _BLOCK = 1024
-_MOST_ARRAY_AXES = 63  # NumPy's 64, less one for the probabilities of a table of quantiles
 
 
 def fits_dense(shape: Sequence[int]) -> bool:
     """Tell whether a table of this shape is held whole."""
-    return len(shape) <= _MOST_ARRAY_AXES and math.prod(shape) <= DENSE_LIMIT
-
-
-def require_dense(shape: Sequence[int]) -> None:
-    """Refuse a whole table of this shape if it cannot fit."""
-    way_out = "Use fewer bins, or take the variables that you need first: g.marginal('x1', 'x2')."
-    what = f"a dense table of {' x '.join(map(str, shape))} cells"
-    require_memory(8 * math.prod(shape), what, way_out)
-    if len(shape) > _MOST_ARRAY_AXES:
-        raise ValueError(f"{what} has more than {_MOST_ARRAY_AXES} axes. {way_out}")
-
-
-def around(table: Array, axis: int) -> Array:
-    """View a table as (cells before, cells along, cells after) `axis`."""
-    shape = table.shape
-    return table.reshape(math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
-
-
-def strides(shape: Sequence[int], axes: Sequence[int]) -> Array:
-    """Return each axis's step in a flat table over `axes`, in that order; 0 for the others."""
-    steps, step = np.zeros(len(shape), np.int64), 1
-    for axis in reversed(axes):
-        steps[axis], step = step, step * shape[axis]
-    return steps
-
-
-def gather(table: Array, cells: Array) -> Array:
-    """Return a table's values at (k, m) `cells`, all of which are within its shape."""
-    out = np.empty(cells.shape[1], table.dtype)
-    steps = strides(table.shape, range(table.ndim))
-    kernels.gather(jit.tasks(cells.size), table.ravel(), steps, cells, out)
-    return out
+    return len(shape) <= _dense.MOST_AXES and math.prod(shape) <= DENSE_LIMIT
 
 
 class Cells(abc.ABC):
@@ -75,11 +45,15 @@ class Cells(abc.ABC):
     def total(self) -> Any:
         """All the mass, an int if it is a count."""
         mass = self.mass.ravel()
-        rest = len(mass) % _BLOCK
-        if len(mass) < _BLOCK**2 // 4:
+        if len(mass) < _BLOCK**2 // 8:
             return mass.sum().item()
-        blocks = _weighted_sum(mass[rest:].reshape(-1, _BLOCK), 1, np.ones(_BLOCK, mass.dtype))
-        return (mass[:rest].sum() + blocks.sum()).item()
+        rest = len(mass) % _BLOCK
+        return (mass[:rest].sum() + _dense.sum_out(mass[rest:].reshape(-1, _BLOCK), [0, 1])).item()
+
+    @functools.cached_property
+    def margins(self) -> list[Array]:
+        """The mass of each cell of each axis."""
+        return [self.marginal([axis]).dense() for axis in range(len(self.shape))]
 
     @abc.abstractmethod
     def dense(self) -> Array:
@@ -101,25 +75,24 @@ class Cells(abc.ABC):
         """
 
     @abc.abstractmethod
-    def contract(self, axis: int, weights: Array) -> Array:
-        """Return the dense table over the other axes of the weighted sums along `axis`."""
+    def contract(self, axis: int, weights: Array) -> list[Array]:
+        """Return a dense table over the other axes for each row of `weights` along `axis`."""
 
     @abc.abstractmethod
-    def select(self, axis: int, cells: Array, fractions: Array | None = None) -> "Cells":
-        """Keep these distinct, increasing `cells` of `axis`, or a fraction of the mass of each."""
+    def select(self, axis: int, cells: Array) -> "Cells":
+        """Keep these distinct, increasing `cells` of `axis`."""
+
+    @abc.abstractmethod
+    def crop(self, axis: int, first: int, fractions: Array) -> "Cells":
+        """Keep a fraction of the mass of each cell in a run from `first`."""
 
     @abc.abstractmethod
     def fix(self, axis: int, cell: int) -> "Cells":
         """Return the slice through one cell of `axis`, without that axis."""
 
     @abc.abstractmethod
-    def lookup(self, coordinates: Array) -> Array:
-        """Return the mass at (m, k) coordinates, all of which are within the shape."""
-
-    def crop(self, axis: int, first: int, fractions: Array) -> "Cells":
-        """Keep a fraction of the mass of each cell in a run from `first`."""
-        whole = bool((fractions == 1).all())
-        return self.select(axis, first + np.arange(len(fractions)), None if whole else fractions)
+    def lookup(self, cells: Array) -> Array:
+        """Return the mass of (k, m) int32 `cells`, all of which are within the shape."""
 
     def embed(self, shape: Sequence[int], places: Sequence[Array]) -> "Cells":
         """Move cell i of each axis to ``places[axis][i]`` in a table of another shape."""
@@ -152,22 +125,18 @@ class DenseCells(Cells):
         return self.mass
 
     def occupied(self) -> tuple[Array, Array]:
-        flat, tasks = self.mass.ravel(), jit.tasks(self.mass.size / 4)
+        flat, tasks = self.mass.ravel().view(np.int64), jit.tasks(self.mass.size / 4)
         counts = np.empty(tasks, np.int64)
         kernels.count_occupied(tasks, flat, counts)
         ends = counts.cumsum()
         coordinates = np.empty((ends[-1], len(self.shape)), np.int32)
-        mass = np.empty(ends[-1], flat.dtype)
+        mass = np.empty(ends[-1], np.int64)
         kernels.list_occupied(tasks, flat, np.array(self.shape), ends, coordinates, mass)
-        return coordinates, mass
+        return coordinates, mass.view(self.mass.dtype)
 
     def marginal(self, axes: Sequence[int]) -> Cells:
-        table = self.mass
-        others = [axis for axis in range(table.ndim) if axis not in axes]
-        # The longest axis first leaves the least for the later sums to read.
-        for axis in sorted(others, key=lambda axis: -self.shape[axis]):
-            table = _weighted_sum(table, axis, np.ones(self.shape[axis], table.dtype))
-        return DenseCells(table.squeeze(tuple(others)).transpose([*map(sorted(axes).index, axes)]))
+        table = _dense.sum_out(self.mass, [i for i in range(len(self.shape)) if i not in axes])
+        return DenseCells(table.transpose([*map(sorted(axes).index, axes)]))
 
     def transform(self, axis: int, matrix: Any) -> Cells:
         old, new, shares = _entries(matrix, self.shape[axis])
@@ -176,23 +145,31 @@ class DenseCells(Cells):
         np.minimum.at(firsts, new, old)
         np.maximum.at(stops, new, old + 1)
         offsets = np.append(0, np.maximum(stops - firsts, 0).cumsum())
-        weights = np.zeros(offsets[-1], np.result_type(shares, self.mass))
-        np.add.at(weights, offsets[new] + old - firsts[new], shares)
-        return DenseCells(_banded_product(self.mass, axis, firsts, offsets, weights))
+        weights = np.bincount(offsets[new] + old - firsts[new], shares, offsets[-1]).astype(float)
+        table = _dense.banded_product(self.mass, axis, firsts, offsets, weights)
+        return DenseCells(_dense.like(table, self.mass) if shares.dtype.kind == "i" else table)
 
-    def contract(self, axis: int, weights: Array) -> Array:
-        return _weighted_sum(self.mass, axis, np.asarray(weights, float)).squeeze(axis)
+    def contract(self, axis: int, weights: Array) -> list[Array]:
+        rows, n = weights.shape
+        bands = np.zeros(rows, np.int64), np.arange(0, n * rows + 1, n), weights.ravel()
+        sums = _dense.banded_product(self.mass, axis, *bands)
+        return [sums[(slice(None),) * axis + (row, ...)] for row in range(rows)]
 
-    def select(self, axis: int, cells: Array, fractions: Array | None = None) -> Cells:
-        weights = np.ones(len(cells), self.mass.dtype) if fractions is None else fractions
-        offsets = np.arange(len(cells) + 1)
-        return DenseCells(_banded_product(self.mass, axis, cells, offsets, weights))
+    def select(self, axis: int, cells: Array) -> Cells:
+        return DenseCells(self.mass.take(cells, axis))
+
+    def crop(self, axis: int, first: int, fractions: Array) -> Cells:
+        cut = np.flatnonzero(fractions < 1)
+        table = _dense.copy_run(self.mass, axis, first, len(fractions), as_floats=len(cut) > 0)
+        for cell in cut:  # at most the two ends
+            _dense.around(table, axis)[:, cell] *= fractions[cell]
+        return DenseCells(table)
 
     def fix(self, axis: int, cell: int) -> Cells:
-        return DenseCells(self.mass.take(cell, axis))
+        return DenseCells(_dense.copy_run(self.mass, axis, cell, 1, as_floats=False).squeeze(axis))
 
-    def lookup(self, coordinates: Array) -> Array:
-        return gather(self.mass, coordinates.T)
+    def lookup(self, cells: Array) -> Array:
+        return _dense.gather(self.mass, cells)
 
 
 class SparseCells(Cells):
@@ -234,36 +211,43 @@ class SparseCells(Cells):
         entry = order[np.repeat(spread.cumsum()[cells] - copies.cumsum(), copies) + np.arange(n)]
         coordinates = np.repeat(self.coordinates, copies, axis=0)
         coordinates[:, axis] = new[entry]
-        shape = _resized(self.shape, axis, matrix.shape[1])
+        shape = resized(self.shape, axis, matrix.shape[1])
         return collect(shape, coordinates, np.repeat(self.mass, copies) * shares[entry])
 
-    def contract(self, axis: int, weights: Array) -> Array:
-        weighted = self.mass * np.asarray(weights, float)[self.coordinates[:, axis]]
-        others = [other for other in range(len(self.shape)) if other != axis]
-        return _scattered(self.shape, self.coordinates, weighted, others)
+    def contract(self, axis: int, weights: Array) -> list[Array]:
+        cells, others = self.coordinates[:, axis], np.delete(range(len(self.shape)), axis).tolist()
+        return [
+            _scattered(self.shape, self.coordinates, self.mass * row[cells], others)
+            for row in weights
+        ]
 
-    def select(self, axis: int, cells: Array, fractions: Array | None = None) -> Cells:
-        places = np.full(self.shape[axis], -1, np.int32)
-        places[cells] = np.arange(len(cells))
-        place = places[self.coordinates[:, axis]]
-        rows = np.flatnonzero(place >= 0)
-        coordinates, mass, place = self.coordinates.take(rows, 0), self.mass[rows], place[rows]
-        coordinates[:, axis] = place
-        mass = mass if fractions is None else mass * fractions[place]
-        return _in_order(_resized(self.shape, axis, len(cells)), coordinates, mass)
+    def select(self, axis: int, cells: Array) -> Cells:
+        return _in_order(resized(self.shape, axis, len(cells)), *self._rows_in(axis, cells))
+
+    def crop(self, axis: int, first: int, fractions: Array) -> Cells:
+        coordinates, mass = self._rows_in(axis, first + np.arange(len(fractions)))
+        mass = mass if (fractions == 1).all() else mass * fractions[coordinates[:, axis]]
+        return _in_order(resized(self.shape, axis, len(fractions)), coordinates, mass)
 
     def fix(self, axis: int, cell: int) -> Cells:
-        rows = np.flatnonzero(self.coordinates[:, axis] == cell)
-        coordinates = np.delete(self.coordinates[rows], axis, axis=1)
-        return _in_order(self.shape[:axis] + self.shape[axis + 1 :], coordinates, self.mass[rows])
+        coordinates, mass = self._rows_in(axis, np.array([cell]))
+        shape = self.shape[:axis] + self.shape[axis + 1 :]
+        return _in_order(shape, np.delete(coordinates, axis, axis=1), mass)
 
-    def lookup(self, coordinates: Array) -> Array:
-        rows = np.empty(len(coordinates), np.int64)
-        wanted = np.asarray(coordinates, np.int32)
-        kernels.find_rows(jit.tasks(100 * len(rows)), self.coordinates, wanted, rows)
-        mass, found = np.zeros(len(rows), self.mass.dtype), rows >= 0
-        mass[found] = self.mass[rows[found]]
-        return mass
+    def lookup(self, cells: Array) -> Array:
+        found, mass = np.empty(cells.shape[1], np.int64), self.mass.view(np.int64)
+        kernels.find_rows(jit.tasks(100 * len(found)), self.coordinates, mass, cells, found)
+        return found.view(self.mass.dtype)
+
+    def _rows_in(self, axis: int, cells: Array) -> tuple[Array, Array]:
+        """Return the rows in some `cells` of `axis`, which are numbered afresh, and their mass."""
+        wanted, marks = np.zeros(self.shape[axis], bool), np.empty(len(self.mass), bool)
+        wanted[cells] = True
+        kernels.mark_rows(jit.tasks(len(marks)), self.coordinates, axis, wanted, marks)
+        rows = np.flatnonzero(marks)
+        coordinates = self.coordinates.take(rows, 0)
+        coordinates[:, axis] = (wanted.cumsum(dtype=np.int32) - 1).take(coordinates[:, axis])
+        return coordinates, self.mass.take(rows)
 
 
 def collect(shape: Sequence[int], coordinates: Array, mass: Array) -> Cells:
@@ -333,16 +317,13 @@ def _as_mass(values: Array) -> Array:
     return np.asarray(values, np.float64 if values.dtype.kind == "f" else np.int64, order="C")
 
 
-def _resized(shape: Shape, axis: int, n: int) -> Shape:
-    return (*shape[:axis], n, *shape[axis + 1 :])
-
-
 def _scattered(shape: Sequence[int], coordinates: Array, mass: Array, axes: Sequence[int]) -> Array:
     """Sum rows of mass into a dense table over `axes`."""
     kept = [shape[axis] for axis in axes]
     require_dense(kept)
     table = np.zeros(kept, mass.dtype)
-    kernels.scatter(coordinates, strides(shape, axes), mass, table.reshape(-1))
+    steps, flat = _dense.strides(kept, range(len(kept))), table.reshape(-1).view(np.int64)
+    kernels.scatter(coordinates, np.array(axes, np.int64), steps, *bits(mass), flat)
     return table
 
 
@@ -355,20 +336,3 @@ def _entries(matrix: Any, n: int) -> tuple[Array, Array, Array]:
         return old, new, _as_mass(matrix[old, new])
     entries = matrix.tocoo()
     return entries.row.astype(np.int64), entries.col.astype(np.int64), _as_mass(entries.data)
-
-
-def _weighted_sum(table: Array, axis: int, weights: Array) -> Array:
-    return _banded_product(table, axis, np.array([0]), np.array([0, table.shape[axis]]), weights)
-
-
-def _banded_product(
-    table: Array, axis: int, firsts: Array, offsets: Array, weights: Array
-) -> Array:
-    shape = _resized(table.shape, axis, len(firsts))
-    require_dense(shape)
-    out = np.empty(shape, np.result_type(table, weights))
-    work = table.size // table.shape[axis] * len(weights) / 8
-    kernels.transform(
-        jit.tasks(work), around(table, axis), firsts, offsets, weights, around(out, axis)
-    )
-    return out

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmgrid._cells import Array
+from mmgrid.grid.cumulative import corner_cdf, crossings
 from mmgrid.grid.kendall import Kendall
 from mmgrid.grid.model import Grid
 from mmgrid.grid.queries import require_numeric
@@ -177,15 +178,13 @@ def iform_contour(g: Grid, years: float, *, events_per_year: float = 1.0) -> lis
     _require_support(g, years, p, reach=p)
     angles = np.linspace(0, 2 * np.pi, _ANGLES, endpoint=False)
     u, v = ndtr(-ndtri(p) * np.array([np.cos(angles), np.sin(angles)]))
-    (first, second), axis = g.names, g.axes[0]
-    x = np.asarray(g.quantile(first, u))
-    given = g.quantile(second, v, given=[first]).values
+    first, second = g.axes
+    x = np.asarray(g.quantile(first.name, u))
     # A cell's quantile stands at its centre, and is interpolated to the next that has mass.
-    occupied = np.flatnonzero(~np.isnan(given[0]))
-    place = np.interp(x, (axis.lower / 2 + axis.upper / 2)[occupied], np.arange(len(occupied)))
-    left, right = (
-        given[np.arange(_ANGLES), occupied[side(place).astype(int)]] for side in (np.floor, np.ceil)
-    )
+    occupied = np.flatnonzero(g.cells.margins[0])
+    place = np.interp(x, (first.lower / 2 + first.upper / 2)[occupied], np.arange(len(occupied)))
+    lines = len(second) * occupied[np.array([np.floor(place), np.ceil(place)], int)]
+    left, right = second.value(*crossings(corner_cdf(g.counts, [0]), 1, lines, v, 1.0))
     curve = np.stack([x, left + place % 1 * (right - left)], axis=1)
     return [np.concatenate([curve, curve[:1]])]
 
@@ -202,8 +201,7 @@ class _Limit(NamedTuple):
 
 def _limits(g: Grid) -> list[_Limit]:
     limits = []
-    for i, axis in enumerate(g.axes):
-        margin = g.cells.marginal([i]).dense()
+    for axis, margin in zip(g.axes, g.cells.margins, strict=True):
         top = np.flatnonzero(margin)[-1]
         counted = g.n >= 2 and margin[top] > _MODELLED
         least = max(g.n_outside / (g.n + g.n_outside), _LEAST_PROBABILITY, counted / g.n)
@@ -231,7 +229,7 @@ def _unsupported(g: Grid, what: str, rate: float, p_per_reach: float = 1.0) -> V
 
 
 def _kendall(g: Grid) -> Kendall:
-    return Kendall(g.cells, g.axes, g.table("cdf").values)
+    return Kendall(g.cells, g.axes, corner_cdf(g.counts))
 
 
 def _check(g: Grid, kind: str = "or") -> None:

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from mmgrid import _cells
 from mmgrid._cells import DenseCells, SparseCells, collect
 
-SHAPES = [(7,), (1, 5), (4, 3, 5), (2, 1, 3, 2), (40, 3, 1100)]
+SHAPES = [(7,), (1, 5), (4, 3, 5), (2, 1, 3, 2), (12, 3, 2100), (3,) * 10]
 
 
 @pytest.fixture(params=SHAPES, ids=str)
@@ -45,7 +45,7 @@ def test_transform_is_a_matrix_product(table, hold, form):
         matrix = rng.random((n, 4)) * (rng.random((n, 4)) < 0.5) * [1, 0, 1, 1]
         expected = np.moveaxis(np.tensordot(table, matrix, (axis, 0)), -1, axis)
         assert_allclose(hold(table).transform(axis, form(matrix)).dense(), expected)
-        assert_allclose(hold(table).contract(axis, matrix[:, 0]), expected.take(0, axis))
+        assert_allclose(hold(table).contract(axis, matrix.T), np.moveaxis(expected, axis, 0))
 
 
 def test_slices(table, hold):
@@ -62,7 +62,7 @@ def test_slices(table, hold):
 
 def test_lookup_finds_full_and_empty_cells(table, hold):
     everywhere = np.argwhere(table >= 0)[::-1]
-    assert_array_equal(hold(table).lookup(everywhere), table.ravel()[::-1])
+    assert_array_equal(hold(table).lookup(everywhere.T.astype(np.int32)), table.ravel()[::-1])
 
 
 def test_embedding_and_adding(table, hold):
@@ -78,6 +78,14 @@ def test_counts_stay_exact_beyond_floats(hold):
     assert cells.marginal([1]).dense().tolist() == [2**60 + 1, 3]
     with pytest.raises(OverflowError, match="too large"):
         hold(np.array([2**62])) + hold(np.array([2**62]))
+
+
+@pytest.mark.parametrize("high", [9, 2**45])
+def test_sums_of_a_large_table_are_exact(high):
+    table = np.random.default_rng(0).integers(high, size=(300, 2, 300))
+    for kept in [0], [1], [2], [0, 1], [1, 2]:
+        expected = np.einsum(table, range(3), kept)
+        assert_array_equal(DenseCells(table).marginal(kept).dense(), expected, strict=True)
 
 
 def test_a_huge_table_is_sparse_and_refuses_to_be_dense():

@@ -2,76 +2,91 @@
 
 A dense table is seen as (before, n, after) around the axis at work. Each result is summed by one
 task in one order, so none depends on the number of tasks.
+
+Mass comes as its 64 bits, with a flag `whole` for counts, so that a kernel compiles once for counts
+and weights alike. In both, a cell is occupied if its bits are a positive integer.
 """
 
 import numpy as np
 
+from mmgrid_kernels.intrinsics import bits_float, float_bits
 from mmgrid_kernels.jit import In, Out, device, kernel, share
 
-#: Values along `after` that are summed together: they stay in the first-level cache.
-STRIP = 1024
+# Values along `after` that are summed together stay in the first-level cache.
+_NARROWEST, _WIDEST = 64, 2048
+_BLOCK = 1024
+
+
+@device(inline=True)
+def as_float(bits: int, whole: bool) -> float:
+    """Return the mass that has these bits."""
+    return np.float64(bits) if whole else bits_float(bits)
+
+
+@device(inline=True)
+def cut_strips(before: int, after: int, tasks: int) -> tuple[int, int]:
+    """Return the number and the width of strips along `after` that give every task some work."""
+    width = min(max(-(-after // -(-tasks // before)), _NARROWEST), _WIDEST)
+    return -(-after // width), width
 
 
 @kernel(parallel=True)
 def transform(
-    task: int, tasks: int, table: In, firsts: In, offsets: In, weights: In, out: Out
+    task: int, tasks: int, mass: In, whole: bool, firsts: In, offsets: In, weights: In, out: Out
 ) -> None:
-    """Set ``out[b, j, a]`` to the sum over i of ``w[i] * table[b, firsts[j] + i, a]``.
+    """Set ``out[b, j, a]`` to the sum over i of ``w[i] * mass[b, firsts[j] + i, a]``.
 
     Here ``w = weights[offsets[j]:offsets[j + 1]]`` is the band of new cell j.
     """
-    _transform_share(task, tasks, table, firsts, offsets, weights, out)
-
-
-@device
-def _transform_share(
-    task: int, tasks: int, table: In, firsts: In, offsets: In, weights: In, out: Out
-) -> None:
     before, new, after = out.shape
-    source, target, n = table.ravel(), out.ravel(), table.shape[1]
-    strips = -(-after // STRIP)
+    strips, width = cut_strips(before * new, after, tasks)
     start, stop = share(before * strips * new, task, tasks)
     b, strip, j = start // new // strips, start // new % strips, start % new
     for _ in range(start, stop):
-        first = (b * n + firsts[j]) * after + strip * STRIP
-        place = (b * new + j) * after + strip * STRIP
         if after == 1:
-            target[place] = _dot(source, first, weights, offsets[j], offsets[j + 1] - offsets[j])
+            out[b, j, 0] = _dot(mass, whole, b, firsts[j], weights, offsets[j], offsets[j + 1])
         else:
-            width = min(STRIP, after - strip * STRIP)
-            for a in range(width):
-                target[np.uint64(place + a)] = 0
+            left, right = np.uint64(strip * width), np.uint64(min((strip + 1) * width, after))
+            for a in range(left, right):
+                out[b, j, a] = 0.0
             for i in range(offsets[j], offsets[j + 1]):
-                weight = weights[i]
-                for a in range(width):
-                    target[np.uint64(place + a)] += weight * source[np.uint64(first + a)]
-                first += after
+                weight, old = weights[i], firsts[j] + i - offsets[j]
+                for a in range(left, right):
+                    out[b, j, a] += weight * as_float(mass[b, old, a], whole)
         j += 1
         if j == new:
-            b, strip, j = (b + 1, 0, 0) if strip + 1 == strips else (b, strip + 1, 0)
+            j, strip = 0, strip + 1
+            if strip == strips:
+                strip, b = 0, b + 1
 
 
 @device(inline=True, reassociate=True)
-def _dot(values: In, first: int, weights: In, offset: int, n: int) -> float:
-    total = 0
-    for i in range(n):
-        total += weights[np.uint64(offset + i)] * values[np.uint64(first + i)]
+def _dot(mass: In, whole: bool, b: int, first: int, weights: In, start: int, stop: int) -> float:
+    total, origin = 0.0, b * mass.shape[1] + first - start
+    for i in range(start, stop):
+        total += weights[np.uint64(i)] * as_float(mass.flat[origin + i], whole)
     return total
+
+
+@kernel(parallel=True)
+def copy_columns(task: int, tasks: int, mass: In, first: int, to_float: bool, out: Out) -> None:
+    """Copy the bits of a matrix from column `first` on, or turn its counts into floats."""
+    width = out.shape[1]
+    start, stop = share(out.size, task, tasks)
+    for row in range(start // width, -(-stop // width)):
+        for column in range(max(start - row * width, 0), min(stop - row * width, width)):
+            bits = mass[row, np.uint64(first + column)]
+            out[row, np.uint64(column)] = float_bits(np.float64(bits)) if to_float else bits
 
 
 @kernel(parallel=True)
 def count_occupied(task: int, tasks: int, mass: In, counts: Out) -> None:
     """Count the cells with mass in each task's share of a flat table."""
     start, stop = share(len(mass), task, tasks)
-    counts[task] = _count_nonzero(mass[start:stop])
-
-
-@device
-def _count_nonzero(mass: In) -> int:
     count = 0
-    for i in range(len(mass)):
-        count += mass[i] != 0
-    return count
+    for i in range(start, stop):
+        count += mass[np.uint64(i)] > 0
+    counts[task] = count
 
 
 @kernel(parallel=True)
@@ -79,13 +94,6 @@ def list_occupied(
     task: int, tasks: int, mass: In, shape: In, ends: In, coordinates: Out, kept: Out
 ) -> None:
     """List the cells with mass; `ends` is the running sum of what :func:`count_occupied` found."""
-    _list_share(task, tasks, mass, shape, ends, coordinates, kept)
-
-
-@device
-def _list_share(
-    task: int, tasks: int, mass: In, shape: In, ends: In, coordinates: Out, kept: Out
-) -> None:
     start, stop = share(len(mass), task, tasks)
     row, last = ends[task - 1] if task else 0, len(shape) - 1
     cell, rest = np.empty(len(shape), np.int64), start
@@ -94,7 +102,7 @@ def _list_share(
     while start < stop:
         run = min(shape[last] - cell[last], stop - start)
         for i in range(run):
-            if mass[np.uint64(start + i)] != 0:
+            if mass[np.uint64(start + i)] > 0:
                 for axis in range(last):
                     coordinates[row, axis] = cell[axis]
                 coordinates[row, last] = cell[last] + i
@@ -109,35 +117,37 @@ def _list_share(
 
 
 @kernel
-def scatter(coordinates: In, strides: In, mass: In, out: Out) -> None:
-    """Add each row's mass to a flat table, in order. An axis of stride 0 is summed out."""
+def scatter(coordinates: In, axes: In, strides: In, mass: In, whole: bool, out: Out) -> None:
+    """Add each row's mass, in order, to the bits of a flat table over some `axes`."""
     for row in range(len(mass)):
         place = 0
-        for axis in range(len(strides)):
-            place += coordinates[row, axis] * strides[axis]
-        out[place] += mass[row]
+        for j in range(len(axes)):
+            place += coordinates[row, np.uint64(axes[j])] * strides[j]
+        held, more = out[np.uint64(place)], mass[row]
+        out[place] = held + more if whole else float_bits(bits_float(held) + bits_float(more))
+
+
+@kernel(parallel=True)
+def mark_rows(task: int, tasks: int, coordinates: In, axis: int, wanted: In, out: Out) -> None:
+    """Mark the rows whose cell along `axis` is `wanted`."""
+    start, stop = share(len(out), task, tasks)
+    for row in range(np.uint64(start), np.uint64(stop)):
+        out[row] = wanted[np.uint32(coordinates[row, axis])]
 
 
 @kernel(parallel=True)
 def gather(task: int, tasks: int, table: In, strides: In, cells: In, out: Out) -> None:
-    """Read a flat table at (k, m) `cells`."""
+    """Read a flat table at (k, m) `cells`. Both it and `out` are int64, or the bits of floats."""
     start, stop = share(len(out), task, tasks)
-    _gather_share(start, stop, table, strides, cells, out)
-
-
-@device
-def _gather_share(start: int, stop: int, table: In, strides: In, cells: In, out: Out) -> None:
-    places = np.empty(STRIP, np.int64)
-    for first in range(start, stop, STRIP):
-        n = min(STRIP, stop - first)
-        for i in range(n):
-            places[i] = 0
+    for first in range(start, stop, _BLOCK):
+        left, right = np.uint64(first), np.uint64(min(first + _BLOCK, stop))
         for axis in range(len(strides)):
-            for i in range(n):
-                places[i] += cells[axis, np.uint64(first + i)] * strides[axis]
+            stride = strides[axis]
+            for i in range(left, right):
+                out[i] = (out[i] if axis else 0) + cells[axis, i] * stride
         # A loop of loads alone, so that their cache misses overlap.
-        for i in range(n):
-            out[np.uint64(first + i)] = table[np.uint64(places[i])]
+        for i in range(left, right):
+            out[i] = table[np.uint64(out[i])]
 
 
 @kernel(parallel=True)
@@ -156,23 +166,18 @@ def per_volume(
 
 
 @kernel(parallel=True)
-def find_rows(task: int, tasks: int, rows: In, wanted: In, out: Out) -> None:
-    """Find each wanted row among rows in lexicographic order; -1 where it is absent."""
-    start, stop = share(len(wanted), task, tasks)
+def find_rows(task: int, tasks: int, rows: In, mass: In, cells: In, out: Out) -> None:
+    """Read the mass of (k, m) `cells` among rows in lexicographic order; 0 where one is absent."""
+    start, stop = share(len(out), task, tasks)
     for i in range(start, stop):
-        out[i] = _find_row(rows, wanted, i)
-
-
-@device
-def _find_row(rows: In, wanted: In, i: int) -> int:
-    low, high = 0, len(rows)
-    while low < high:
-        middle, difference = (low + high) // 2, 0
-        for axis in range(rows.shape[1]):
-            difference = rows[middle, axis] - wanted[i, axis]
-            if difference:
+        low, high, out[i] = 0, len(rows), 0
+        while low < high:
+            middle, difference = (low + high) // 2, 0
+            for axis in range(len(cells)):
+                difference = rows[middle, axis] - cells[axis, i]
+                if difference:
+                    break
+            if difference == 0:
+                out[i] = mass[middle]
                 break
-        if difference == 0:
-            return middle
-        low, high = (middle + 1, high) if difference < 0 else (low, middle)
-    return -1
+            low, high = (middle + 1, high) if difference < 0 else (low, middle)

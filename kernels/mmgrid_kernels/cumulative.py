@@ -6,233 +6,204 @@ and are finished in one sweep; each leading axis takes a sweep of its own.
 
 import numpy as np
 
-from mmgrid_kernels.cells import STRIP
+from mmgrid_kernels.cells import as_float, cut_strips
 from mmgrid_kernels.jit import In, Out, device, kernel, share
 
-#: Corners of cells that are interpolated together. One point has 2^(axes with intervals).
-CORNERS = 2048
+# Corners of cells that are interpolated together.
+_CORNERS = 2048
+# Lines that are summed side by side: as many as fill the second-level cache, within these bounds.
+_FEWEST_LANES, _MOST_LANES, _LANE_CELLS = 16, 256, 1 << 15
 
 
 @kernel(parallel=True)
 def sum_slabs(
-    task: int,
-    tasks: int,
-    mass: In,
-    shape: In,
-    summed: In,
-    mirrored: bool,
-    exclusive: bool,
-    out: Out,
+    task: int, tasks: int, mass: In, whole: bool, mirrored: bool, shape: In, summed: In, out: Out
 ) -> None:
     """Fill each row of `out`, a flat slab of `shape`, with running sums along the `summed` axes.
 
-    `mirrored` reads the flat `mass` backwards, which reverses every axis. `exclusive` leaves out
-    each cell's own layer.
+    `mirrored` reads the flat `mass` backwards, which reverses every axis.
     """
     start, stop = share(len(out), task, tasks)
-    _sum_slabs(start, stop, mass, shape, summed, mirrored, exclusive, out)
-
-
-@device
-def _sum_slabs(
-    start: int,
-    stop: int,
-    mass: In,
-    shape: In,
-    summed: In,
-    mirrored: bool,
-    exclusive: bool,
-    out: Out,
-) -> None:
-    table, size, n, totals = out.ravel(), out.shape[1], shape[-1], np.empty(STRIP)
+    size, n, carried = out.shape[1], shape[-1], summed[-1]
     origin, step = (len(mass) - 1, -1) if mirrored else (0, 1)
-    carried = summed[-1]
-    for slab in range(start * size, stop * size, size):
-        for row in range(slab, slab + size, n):
-            total = 0
+    for slab in range(start, stop):
+        for row in range(0, size, n):
+            total = 0.0
             for i in range(row, row + n):
-                before = total if carried else 0
-                total = before + mass[np.uint64(origin + step * i)]
-                table[np.uint64(i)] = before if exclusive and carried else total
+                value = as_float(mass[np.uint64(origin + step * (slab * size + i))], whole)
+                total += value
+                out[slab, np.uint64(i)] = total if carried else value
         after = n
         for axis in range(len(shape) - 2, -1, -1):
-            if summed[axis]:
-                for block in range(slab, slab + size, shape[axis] * after):
-                    for first in range(block, block + after, STRIP):
-                        width = min(STRIP, block + after - first)
-                        _sum_strip(table, first, shape[axis], after, width, exclusive, totals)
-            after *= shape[axis]
+            span = after * shape[axis]
+            for block in range(0, size if summed[axis] else 0, span):
+                for i in range(block, block + span - after):
+                    out[slab, np.uint64(i + after)] += out[slab, np.uint64(i)]
+            after = span
 
 
 @kernel(parallel=True)
-def sum_along(task: int, tasks: int, table: Out, exclusive: bool) -> None:
+def sum_along(task: int, tasks: int, table: Out) -> None:
     """Replace a (before, n, after) table by its running sums along the middle axis."""
-    _sum_strips(task, tasks, table, exclusive)
-
-
-@device
-def _sum_strips(task: int, tasks: int, table: Out, exclusive: bool) -> None:
     before, n, after = table.shape
-    flat, totals, strips = table.ravel(), np.empty(STRIP), -(-after // STRIP)
+    strips, width = cut_strips(before, after, tasks)
     start, stop = share(before * strips, task, tasks)
     for item in range(start, stop):
-        b, a = item // strips, item % strips * STRIP
-        _sum_strip(flat, b * n * after + a, n, after, min(STRIP, after - a), exclusive, totals)
-
-
-@device(inline=True)
-def _sum_strip(
-    table: Out, first: int, n: int, stride: int, width: int, exclusive: bool, totals: Out
-) -> None:
-    for a in range(width):
-        totals[a] = 0.0
-    for row in range(first, first + n * stride, stride):
-        for a in range(width):
-            before = totals[a]
-            total = before + table[np.uint64(row + a)]
-            totals[a] = total
-            table[np.uint64(row + a)] = before if exclusive else total
+        b, left = item // strips, item % strips * width
+        for i in range(1, n):
+            for a in range(np.uint64(left), np.uint64(min(left + width, after))):
+                table[b, i, a] += table[b, i - 1, a]
 
 
 @kernel(parallel=True)
 def normalise(
     task: int,
     tasks: int,
-    table: In,
+    mass: In,
+    whole: bool,
     totals: In,
-    row_places: In,
-    column_places: In,
-    row_sizes: In,
-    column_sizes: In,
-    ceiling: float,
+    rows: tuple[In, In],
+    columns: tuple[In, In],
     out: Out,
 ) -> None:
-    """Divide ``table[r, c]`` by its sizes and by ``totals[row_places[r] + column_places[c]]``.
+    """Divide each cell of a matrix by its total and its size. 0 / 0 is NaN; `out` may be `mass`.
 
-    No result exceeds `ceiling`, and 0 / 0 is NaN. `out` may be `table` itself.
+    Each row and each column has a place and a size. A cell's total stands at the sum of its two
+    places, and its size is the product of its two sizes.
     """
-    start, stop = share(len(table), task, tasks)
-    _normalise_rows(
-        table[start:stop],
-        totals,
-        row_places[start:stop],
-        column_places,
-        row_sizes[start:stop],
-        column_sizes,
-        ceiling,
-        out[start:stop],
-    )
-
-
-@device
-def _normalise_rows(
-    table: In,
-    totals: In,
-    row_places: In,
-    column_places: In,
-    row_sizes: In,
-    column_sizes: In,
-    ceiling: float,
-    out: Out,
-) -> None:
-    n = table.shape[1]
+    (row_places, row_sizes), (column_places, column_sizes) = rows, columns
+    start, stop = share(len(mass), task, tasks)
+    n = mass.shape[1]
     divisors, quotients = np.empty(n), np.empty(n)
-    for r in range(len(table)):
-        place = row_places[r]
-        if r == 0 or place != row_places[r - 1]:
+    for r in range(start, stop):
+        place, size = row_places[r], row_sizes[r]
+        if r == start or place != row_places[r - 1]:
             for c in range(n):
                 divisors[c] = totals[np.uint64(place + column_places[c])] * column_sizes[c]
-        size = row_sizes[r]
-        # Through a buffer, so that both loops vectorise even when out is table.
+        # Through a buffer, so that both loops vectorise even when out is mass.
         for c in range(n):
-            quotients[c] = table[r, c] / (divisors[c] * size)
+            quotients[c] = as_float(mass[r, c], whole) / (divisors[c] * size)
         for c in range(n):
-            out[r, c] = ceiling if quotients[c] > ceiling else quotients[c]
+            out[r, c] = quotients[c]
 
 
 @kernel(parallel=True)
 def interpolate(
-    task: int, tasks: int, sums: In, strides: In, spread: In, cells: In, fractions: In, out: Out
+    task: int,
+    tasks: int,
+    sums: In,
+    strides: In,
+    spread: In,
+    corners: In,
+    cells: In,
+    fractions: In,
+    out: Out,
 ) -> None:
-    """Evaluate the multilinear function that has flat `sums` at the cells' upper corners.
+    """Evaluate the multilinear function that has flat `sums`, over the last, at the upper corners.
 
     It is 0 on the lower faces of the table. Point i lies ``fractions[axis, i]`` of the way through
-    ``cells[axis, i]``; on axes that are not `spread` that is 0 or 1.
+    ``cells[axis, i]``. An axis that is not `spread` has one cell, or fractions of 0 and 1 only.
+    `corners` are the steps back from a cell's upper corner; the first spread axis changes slowest.
     """
     start, stop = share(len(out), task, tasks)
-    _interpolate_share(start, stop, sums, strides, spread, cells, fractions, out)
-
-
-@device
-def _interpolate_share(
-    start: int, stop: int, sums: In, strides: In, spread: In, cells: In, fractions: In, out: Out
-) -> None:
-    splits = 0
-    for axis in range(len(spread)):
-        splits += spread[axis]
-    block = CORNERS >> splits
-    places, values = np.empty((1 << splits, block), np.int64), np.empty((1 << splits, block))
-    steps, weights = np.empty((splits + 1, block), np.int64), np.empty((splits + 1, block))
-    factors = np.empty(block)
+    block = _CORNERS // len(corners)
+    places, values = np.empty(block, np.int64), np.empty(_CORNERS)
     for first in range(start, stop, block):
-        n, split = min(block, stop - first), 0
-        for i in range(n):
-            places[0, i], factors[i] = 0, 1.0
+        n = min(block, stop - first)
         for axis in range(len(spread)):
-            stride = strides[axis]
+            stride, split = strides[axis], spread[axis]
             for i in range(n):
-                cell = cells[axis, np.uint64(first + i)]
-                fraction = fractions[axis, np.uint64(first + i)]
-                # At a corner, and in the first cell, whose lower face is 0, one layer is enough.
-                places[0, i] += stride * (cell - ((cell > 0) & (fraction == 0.0)))
-                factors[i] *= fraction if (cell == 0) | np.isnan(fraction) else 1.0
-                steps[split, i] = stride if (cell > 0) & (fraction > 0.0) & (fraction < 1.0) else 0
-                weights[split, i] = fraction
-            split += spread[axis]
-        for split in range(splits):
-            for corner in range(1 << split):
-                for i in range(n):
-                    places[corner + (1 << split), i] = places[corner, i] - steps[split, i]
-        for corner in range(1 << splits):
+                point = np.uint64(first + i)
+                cell, fraction = cells[axis, point], fractions[axis, point]
+                # The first cell is read as the start of the second, and scaled by its fraction.
+                upper = max(cell, 1) if split else cell - ((cell > 0) & (fraction == 0.0))
+                factor = fraction if (cell == 0) | (fraction != fraction) else 1.0
+                places[i] = (places[i] if axis else 0) + stride * upper
+                out[point] = (out[point] if axis else 1.0) * factor
+        for corner in range(len(corners)):
+            back = corners[corner]
             for i in range(n):
-                values[corner, i] = sums[np.uint64(places[corner, i])]
-        for split in range(splits - 1, -1, -1):
-            for corner in range(1 << split):
+                values[np.uint64(corner * block + i)] = sums[np.uint64(places[i] - back)]
+        half = _CORNERS
+        for axis in range(len(spread)):
+            half >>= spread[axis]
+            for row in range(0, half if spread[axis] else 0, block):
                 for i in range(n):
-                    low = values[corner + (1 << split), i]
-                    values[corner, i] = low + weights[split, i] * (values[corner, i] - low)
+                    point, at = np.uint64(first + i), np.uint64(row + i)
+                    low, high = values[at + np.uint64(half)], values[at]
+                    weight = fractions[axis, point] if cells[axis, point] else 0.0
+                    values[at] = low + weight * (high - low) if weight < 1.0 else high
+        total = sums[-1]
         for i in range(n):
-            out[np.uint64(first + i)] = values[0, i] * factors[i]
+            out[np.uint64(first + i)] *= values[i] / total
 
 
 @kernel(parallel=True)
-def crossings(task: int, tasks: int, sums: In, levels: In, cells: Out, fractions: Out) -> None:
-    """Find where each rising line ``sums[b, :, a]``, starting from 0, first reaches each level.
+def crossings(
+    task: int,
+    tasks: int,
+    sums: In,
+    lines: In,
+    n: int,
+    stride: int,
+    total: float,
+    levels: In,
+    out: tuple[Out, Out],
+) -> None:
+    """Find the cell and the fraction at which each line of flat `sums` reaches its own level.
 
-    The results are (levels, before, after). The fraction is NaN where the line never does. Level 0
-    is reached where the line starts to rise.
+    Line i has `n` values, `stride` apart, from ``lines[i]`` on.
     """
-    start, stop = share(cells.size, task, tasks)
-    _cross(start, stop, sums, levels, cells.ravel(), fractions.ravel())
+    cells, fractions = out
+    start, stop = share(len(lines), task, tasks)
+    for i in range(np.uint64(start), np.uint64(stop)):
+        cells[i], fractions[i] = _crossing(sums, lines[i], n, stride, total, levels[i])
 
 
-@device
-def _cross(start: int, stop: int, sums: In, levels: In, cells: Out, fractions: Out) -> None:
-    before, n, after = sums.shape
-    flat = sums.ravel()
-    which, b, a = start // after // before, start // after % before, start % after
-    for item in range(start, stop):
-        level, line = levels[which], b * n * after + a
-        target = max(level, 5e-324)
-        cell, remaining = 0, n
-        while remaining > 1:
-            half = remaining >> 1
-            cell += half * (flat[np.uint64(line + (cell + half - 1) * after)] < target)
-            remaining -= half
-        high = flat[np.uint64(line + cell * after)]
-        low = flat[np.uint64(line + (cell - 1) * after)] if cell else 0.0
-        cells[item] = cell
-        fractions[item] = (level - low) / (high - low) if high >= target else np.nan
-        a += 1
-        if a == after:
-            which, b, a = (which + 1, 0, 0) if b + 1 == before else (which, b + 1, 0)
+@kernel(parallel=True)
+def quantiles(
+    task: int, tasks: int, mass: In, whole: bool, levels: In, totals: Out, out: tuple[Out, Out]
+) -> None:
+    """Find where the running share of each line ``mass[b, :, a]`` reaches each level.
+
+    `totals` gets the mass of each line, and `out` the (levels, lines) cells and fractions.
+    """
+    cells, fractions = out
+    _, n, after = mass.shape
+    start, stop = share(len(totals), task, tasks)
+    lanes = max(min(max(_LANE_CELLS // n, _FEWEST_LANES), min(_MOST_LANES, stop - start)), 1)
+    sums, origins = np.empty(n * lanes), np.empty(lanes, np.int64)
+    for first in range(start, stop, lanes):
+        used = min(lanes, stop - first)
+        for lane in range(used):
+            origins[lane] = first + lane + (first + lane) // after * (n - 1) * after
+        for i in range(n):
+            for lane in range(used):
+                value = as_float(mass.flat[origins[lane] + i * after], whole)
+                below = sums[np.uint64((i - 1) * lanes + lane)] if i else 0.0
+                sums[np.uint64(i * lanes + lane)] = below + value
+        for lane in range(used):
+            line = first + lane
+            totals[line] = total = sums[(n - 1) * lanes + lane]
+            for j in range(len(levels)):
+                found = _crossing(sums, lane, n, lanes, total, levels[j])
+                cells[j, line], fractions[j, line] = found
+
+
+@device(inline=True)
+def _crossing(
+    sums: In, line: int, n: int, stride: int, total: float, level: float
+) -> tuple[int, float]:
+    """Return where a line that rises from 0 first reaches the share `level` of `total`.
+
+    The fraction is NaN if it never does. Level 0 is reached where the line starts to rise. Shares
+    are compared, not sums, so that 7 of 100 rows reach 0.07.
+    """
+    target, cell = max(level, 5e-324), 0
+    while n > 1:
+        half = n >> 1
+        cell += half * (sums[np.uint64(line + (cell + half - 1) * stride)] / total < target)
+        n -= half
+    high = sums[np.uint64(line + cell * stride)] / total
+    low = sums[np.uint64(line + (cell - 1) * stride)] / total if cell else 0.0
+    return cell, (level - low) / (high - low) if high >= target else np.nan

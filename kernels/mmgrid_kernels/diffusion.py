@@ -7,10 +7,12 @@ of diffusion costs the same; its elimination only adds positive terms, so no mas
 
 import numpy as np
 
-from mmgrid_kernels.jit import In, Out, device, kernel, share
+from mmgrid_kernels.intrinsics import prefetch
+from mmgrid_kernels.jit import In, Out, kernel, share
 
 # Lines are solved side by side, because each is one chain of dependent operations.
 _LANES = 32
+_AHEAD = 8
 
 
 @kernel
@@ -27,44 +29,34 @@ def eliminate(sizes: In, conductances: In, factors: Out) -> None:
         factors[i, 2] = passed * sizes[i] / sizes[i + 1] if i + 1 < len(sizes) else 0.0
 
 
-@device
-def _step(lines: Out, lanes: int, factors: In) -> None:
-    n = len(factors)
-    for i in range(1, n):
-        before, row, previous = factors[i, 0], lines[i], lines[i - 1]
-        for lane in range(lanes):
-            row[lane] += before * previous[lane]
-    for i in range(n - 1, -1, -1):
-        own, after, row, following = factors[i, 1], factors[i, 2], lines[i], lines[i + 1]
-        for lane in range(lanes):
-            row[lane] = own * row[lane] + after * following[lane]
-
-
-@device
-def _diffuse_lines(table: Out, cells: In, factors: In, steps: int, first: int, last: int) -> None:
-    _, along, after = table.shape
-    flat = table.reshape(table.size)
-    lines = np.zeros((len(cells) + 1, min(_LANES, last - first)))
-    origins = np.empty(_LANES, np.uint64)
-    for start in range(first, last, _LANES):
-        lanes = min(_LANES, last - start)
-        for lane in range(lanes):
-            outer, inner = divmod(start + lane, after)
-            origins[lane] = outer * along * after + inner
-        for i in range(len(cells)):
-            offset = np.uint64(cells[i] * after)
-            for lane in range(lanes):
-                lines[i, lane] = flat[origins[lane] + offset]
-        for _ in range(steps):
-            _step(lines, lanes, factors)
-        for i in range(len(cells)):
-            offset = np.uint64(cells[i] * after)
-            for lane in range(lanes):
-                flat[origins[lane] + offset] = lines[i, lane]
-
-
 @kernel(parallel=True)
 def diffuse(task: int, tasks: int, table: Out, cells: In, factors: In, steps: int) -> None:
     """Take `steps` steps in place, among these `cells` of the middle axis of a 3-D table."""
-    first, last = share(table.shape[0] * table.shape[2], task, tasks)
-    _diffuse_lines(table, cells, factors, steps, first, last)
+    (before, along, after), n = table.shape, len(cells)
+    start, stop = share(before * after, task, tasks)
+    flat = table.reshape(table.size)
+    # A row of zeros stands beyond each end.
+    lines, origins = np.zeros((n + 2, min(_LANES, stop - start))), np.empty(_LANES, np.int64)
+    for first in range(start, stop, _LANES):
+        lanes = min(_LANES, stop - first)
+        for lane in range(lanes):
+            origins[lane] = first + lane + (first + lane) // after * (along - 1) * after
+        for i in range(n):
+            offset, ahead = cells[i] * after, cells[min(i + _AHEAD, n - 1)] * after
+            for lane in range(0, lanes if after > 1 else 0, 8):
+                prefetch(flat, origins[lane] + ahead)
+            for lane in range(lanes):
+                lines[i + 1, lane] = flat[np.uint64(origins[lane] + offset)]
+        for _ in range(steps):
+            for i in range(n):
+                passed = factors[i, 0]
+                for lane in range(lanes):
+                    lines[i + 1, lane] += passed * lines[i, lane]
+            for i in range(n - 1, -1, -1):
+                own, returned = factors[i, 1], factors[i, 2]
+                for lane in range(lanes):
+                    lines[i + 1, lane] = own * lines[i + 1, lane] + returned * lines[i + 2, lane]
+        for i in range(n):
+            offset = cells[i] * after
+            for lane in range(lanes):
+                flat[np.uint64(origins[lane] + offset)] = lines[i + 1, lane]

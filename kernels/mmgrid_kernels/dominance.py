@@ -40,28 +40,22 @@ def fill_leaves(
     `boxes` gets each leaf's (k, 2) least and greatest coordinates. Spare slots weigh nothing.
     """
     start, stop = share(len(leaves), task, tasks)
+    k, last = coordinates.shape[1], len(order) - 1
     for leaf in range(start, stop):
-        _fill_leaf(coordinates, mass, order, leaf * LEAF, leaves[leaf], weights[leaf], boxes[leaf])
-
-
-@device
-def _fill_leaf(
-    coordinates: In, mass: In, order: In, first: int, leaf: Out, weights: Out, box: Out
-) -> None:
-    k, last = len(leaf), len(order) - 1
-    for slot in range(LEAF):
-        row, later = order[min(first + slot, last)], order[min(first + slot + LEAF, last)]
-        prefetch(coordinates, later * k)
-        prefetch(coordinates, later * k + k - 1)
-        prefetch(mass, later)
-        weights[slot] = mass[row] if first + slot <= last else 0.0
-        for axis in range(k):
-            leaf[axis, slot] = coordinates[row, axis]
-    for axis in range(k):
-        low = high = leaf[axis, 0]
         for slot in range(LEAF):
-            low, high = min(low, leaf[axis, slot]), max(high, leaf[axis, slot])
-        box[axis, 0], box[axis, 1] = low, high
+            place = leaf * LEAF + slot
+            row, later = order[min(place, last)], order[min(place + LEAF, last)]
+            prefetch(coordinates, later * k)
+            prefetch(coordinates, later * k + k - 1)
+            prefetch(mass, later)
+            weights[leaf, slot] = mass[row] if place <= last else 0.0
+            for axis in range(k):
+                leaves[leaf, axis, slot] = coordinates[row, axis]
+        for axis in range(k):
+            low = high = leaves[leaf, axis, 0]
+            for slot in range(leaves.shape[2]):
+                low, high = min(low, leaves[leaf, axis, slot]), max(high, leaves[leaf, axis, slot])
+            boxes[leaf, axis, 0], boxes[leaf, axis, 1] = low, high
 
 
 @kernel
@@ -88,21 +82,6 @@ def share_below(
     out: Out,
 ) -> None:
     """Find the share of all mass below each point, given as (k, m) `cells` and `fractions`."""
-    _share_below(task, tasks, leaves, weights, boxes, totals, cells, fractions, out)
-
-
-@device
-def _share_below(
-    task: int,
-    tasks: int,
-    leaves: In,
-    weights: In,
-    boxes: In,
-    totals: In,
-    cells: In,
-    fractions: In,
-    out: Out,
-) -> None:
     first_leaf, k, parts = len(totals) // 2, len(cells), np.empty(LEAF)
     # Points are dealt in turn, as sorted ones would give the last task most of the work.
     for i in range(task, len(out), tasks):
@@ -138,7 +117,7 @@ def _part(coordinate: int, cell: int, fraction: float) -> float:
     return 1.0 if coordinate < cell else fraction if coordinate == cell else 0.0
 
 
-@device(reassociate=True)
+@device(inline=True, reassociate=True)
 def _total(values: In) -> float:
     total = 0.0
     for i in range(len(values)):

@@ -1,31 +1,34 @@
 """Drawing cells in proportion to their mass, by inversion with a guide table.
 
-Entry j of a guide of g entries is the first cell whose running share exceeds j / g, so a search
-from there takes about one step.
+Entry j of a guide in g steps is the first cell whose running share reaches j / g, so a search from
+there takes a step or two.
 """
 
 import numpy as np
 
+from mmgrid_kernels.cells import as_float
 from mmgrid_kernels.intrinsics import prefetch
 from mmgrid_kernels.jit import In, Out, device, kernel, share
 
 _BLOCK = 256
 
 
+@device(inline=True)
+def _entry(running_share: float, size: int) -> int:
+    return min(int(running_share * (size - 2)), size - 2)
+
+
 @kernel
-def build_guide(mass: In, shares: Out, guide: Out) -> None:
-    """Fill in the running shares of `mass`, the last exactly 1, and a zeroed guide to them."""
-    total = 0.0
+def build_guide(mass: In, whole: bool, total: float, shares: Out, guide: Out) -> None:
+    """Fill in the running shares of `mass`, and a zeroed guide to them."""
+    running = 0.0
     for i in range(len(mass)):
-        total += mass[i]
-        shares[i] = total
-    for i in range(len(mass)):
-        shares[i] /= total
-        entry = int(np.ceil(shares[i] * len(guide)))
-        if entry < len(guide):
-            guide[entry] = i + 1
-    for entry in range(1, len(guide)):
-        guide[entry] = max(guide[entry], guide[entry - 1])
+        running += as_float(mass[i], whole)
+        shares[i] = running / total
+        guide[np.uint64(_entry(running / total, len(guide)) + 1)] = i + 1
+    latest = guide[0]
+    for entry in range(len(guide)):
+        guide[entry] = latest = max(guide[entry], latest)
 
 
 @kernel(parallel=True)
@@ -42,30 +45,29 @@ def draw(
 ) -> None:
     """Turn each row of `uniform` into a point: the first number picks a cell, the rest a place.
 
-    Cell c of an axis spans ``ends[starts[axis] + c]``. The guide's length is a power of two, which
-    makes its products with shares exact.
+    Without `coordinates`, the shares are those of every cell of a flat table. The cells of an axis
+    span ``ends[starts[axis]:starts[axis + 1]]``.
     """
     start, stop = share(len(out), task, tasks)
-    _draw_share(shares, guide, coordinates, starts, ends, uniform[start:stop], out[start:stop])
-
-
-@device
-def _draw_share(
-    shares: In, guide: In, coordinates: In, starts: In, ends: In, uniform: In, out: Out
-) -> None:
-    rows = np.empty(_BLOCK, np.int64)
-    for first in range(0, len(out), _BLOCK):
-        n = min(_BLOCK, len(out) - first)
+    rows, k, top = np.empty(_BLOCK, np.int64), out.shape[1], shares[-1]
+    for first in range(start, stop, _BLOCK):
+        n = min(_BLOCK, stop - first)
         # Each table has a loop of its own, so that its cache misses overlap.
         for i in range(n):
-            rows[i] = guide[int(uniform[first + i, 0] * len(guide))]
+            rows[i] = guide[np.uint64(_entry(uniform[first + i, 0] * top, len(guide)))]
             prefetch(shares, rows[i])
-            prefetch(coordinates, rows[i] * len(starts))
         for i in range(n):
-            while shares[rows[i]] <= uniform[first + i, 0]:
-                rows[i] += 1
-        for axis in range(len(starts)):
+            row, target = np.uint64(rows[i]), uniform[first + i, 0] * top
+            while shares[row] <= target:
+                row += np.uint64(1)
+            rows[i] = row
+        for axis in range(k - 1, -1, -1):
+            origin, size = starts[axis], np.uint64(starts[axis + 1] - starts[axis])
             for i in range(n):
-                cell = starts[axis] + coordinates[rows[i], axis]
-                low, high = ends[cell, 0], ends[cell, 1]
-                out[first + i, axis] = min(low + uniform[first + i, 1 + axis] * (high - low), high)
+                row, point = np.uint64(rows[i]), np.uint64(first + i)
+                if len(coordinates):
+                    cell = origin + coordinates[row, axis]
+                else:
+                    cell, rows[i] = origin + np.int64(row % size), row // size
+                low, high = ends[np.uint64(cell), 0], ends[np.uint64(cell), 1]
+                out[point, axis] = min(low + uniform[point, 1 + axis] * (high - low), high)

@@ -23,7 +23,7 @@ def _count_below(levels: In, value: float, guess: int) -> int:
     return low
 
 
-@device
+@device(inline=True)
 def _add_crossed(
     cdf: In, top: int, back: In, lines: In, mass: float, levels: In, corners: Out, out: Out
 ) -> None:
@@ -48,35 +48,6 @@ def _add_crossed(
             out[i] += weight * min(max((high - levels[i]) * scale, 0.0), 1.0)
 
 
-@device
-def _exceed_block(
-    cdf: In,
-    tops: In,
-    backs: In,
-    mass: In,
-    lines: In,
-    levels: In,
-    own: int,
-    whole: Out,
-    crossed: Out,
-) -> None:
-    """Work on the first `own` levels; one more tells which cells belong to the next task."""
-    corners = np.empty(lines.shape[1], np.int64)
-    below = reached = 0
-    for cell in range(len(mass)):
-        bottom = tops[cell]
-        for axis in range(backs.shape[1]):
-            bottom -= backs[cell, axis]
-        below = _count_below(levels, cdf[bottom], below)
-        reached = _count_below(levels, cdf[tops[cell]], reached)
-        if 0 < below <= own:
-            whole[below - 1] += mass[cell]
-        if below < min(reached, own):
-            run = slice(below, min(reached, own))
-            top, back = tops[cell], backs[cell]
-            _add_crossed(cdf, top, back, lines, mass[cell], levels[run], corners, crossed[run])
-
-
 @kernel(parallel=True)
 def exceed(
     task: int, tasks: int, cdf: In, tops: In, backs: In, mass: In, lines: In, levels: In, out: Out
@@ -87,5 +58,20 @@ def exceed(
     above it of those that it crosses. `lines` holds each line's weights on the corners of a face.
     """
     first, last = share(len(levels), task, tasks)
-    seen, whole, crossed = levels[first : last + 1], out[0, first:last], out[1, first:last]
-    _exceed_block(cdf, tops, backs, mass, lines, seen, last - first, whole, crossed)
+    # One level more than the task's own tells which cells belong to the next task.
+    seen, own = levels[first : last + 1], last - first
+    corners = np.empty(lines.shape[1], np.int64)
+    below = reached = own
+    for cell in range(len(mass)):
+        top = bottom = tops[cell]
+        for axis in range(backs.shape[1]):
+            bottom -= backs[cell, axis]
+        below = _count_below(seen, cdf[bottom], below)
+        reached = _count_below(seen, cdf[top], reached)
+        if 0 < below <= own:
+            out[0, first + below - 1] += mass[cell]
+        if below < min(reached, own):
+            run = slice(first + below, first + min(reached, own))
+            _add_crossed(
+                cdf, top, backs[cell], lines, mass[cell], levels[run], corners, out[1, run]
+            )

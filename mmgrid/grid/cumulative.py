@@ -6,11 +6,14 @@ it is summed from the top, and keeps its relative accuracy however far out in th
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from mmgrid._cells import Array, Cells, DenseCells, around, require_dense, strides
+from mmgrid._cells import Array, Cells, DenseCells
+from mmgrid._dense import around, bits, require_dense, strides
+from mmgrid._sorting import sort_in_place
 from mmgrid.grid.axes import Axes
 from mmgrid_kernels import cumulative as kernels
 from mmgrid_kernels import dominance, jit
@@ -19,11 +22,11 @@ _SLAB = 1 << 16  # cells that the second-level cache holds
 # Interpolation reads 2^k corners; beyond this many axes with intervals, boxes are faster.
 _MOST_SPREAD = 10
 _KEY_BITS = 32
-_ROW = 64
+_ROW_COST = 4  # that of starting a row of a division, where preparing a column costs 1
 
 
 def running_sums(
-    table: Array, summed: Sequence[int], *, mirrored: bool = False, exclusive: bool = False
+    table: Array, summed: Sequence[int], *, mirrored: bool = False, out: Array | None = None
 ) -> Array:
     """Return the sums of a table, or of its mirror image, up to each cell along some axes."""
     shape = table.shape
@@ -32,13 +35,14 @@ def running_sums(
     while leading and math.prod(shape[leading - 1 :]) <= _SLAB:
         leading -= 1
     flags = np.array([axis in summed for axis in range(leading, table.ndim)])
-    sums, tasks = np.empty(shape), jit.tasks(table.size / 2)
+    sums, tasks = np.empty(shape) if out is None else out, jit.tasks(table.size / 2)
     slabs = sums.reshape(math.prod(shape[:leading]), -1)
-    slab_shape = np.array(shape[leading:])
-    kernels.sum_slabs(tasks, table.ravel(), slab_shape, flags, mirrored, exclusive, slabs)
+    kernels.sum_slabs(
+        tasks, *bits(table.ravel()), mirrored, np.array(shape[leading:]), flags, slabs
+    )
     for axis in summed:
         if axis < leading:
-            kernels.sum_along(tasks, around(sums, axis), exclusive)
+            kernels.sum_along(tasks, around(sums, axis))
     return sums
 
 
@@ -46,64 +50,94 @@ def normalised(
     table: Array,
     totals: Array,
     given: Sequence[int],
-    *,
-    sizes: Sequence[Array] | None = None,
-    ceiling: float = math.inf,
+    sizes: Mapping[int, Array],
     out: Array | None = None,
 ) -> Array:
-    """Divide a table by `totals`, a table over its `given` axes, and by one size a cell an axis."""
+    """Divide a table by `totals`, a table over its `given` axes, and by sizes along some axes."""
     shape, steps = table.shape, strides(table.shape, given)
     if out is None:
         require_dense(shape)
         out = np.empty(shape)
-    # Short rows, in which the totals seldom change from one to the next.
-    split = max(i for i in range(table.ndim) if i == 0 or math.prod(shape[i:]) >= _ROW)
-    places, volumes = [np.zeros(1, np.int64)] * 2, [np.ones(1)] * 2
-    for axis, n in enumerate(shape):
-        side = axis >= split
-        places[side] = (places[side][:, None] + steps[axis] * np.arange(n)).ravel()
-        volumes[side] = (volumes[side][:, None] * (sizes[axis] if sizes else np.ones(n))).ravel()
-    matrix = (len(places[0]), len(places[1]))
+
+    def side(axes: range) -> tuple[Array, Array]:
+        lengths = [shape[axis] for axis in axes]
+        places, volumes = np.zeros(lengths, np.int64), np.ones(lengths)
+        for axis in axes:
+            along = (-1,) + (1,) * (axes.stop - axis - 1)
+            if axis in given:
+                places += steps[axis] * np.arange(shape[axis]).reshape(along)
+            if axis in sizes:
+                volumes *= sizes[axis].reshape(along)
+        return places.ravel(), volumes.ravel()
+
+    # As a matrix that is about square, so that both sides are cheap to describe.
+    split = min(
+        range(table.ndim), key=lambda i: _ROW_COST * math.prod(shape[:i]) + math.prod(shape[i:])
+    )
+    matrix = (math.prod(shape[:split]), -1)
     kernels.normalise(
         jit.tasks(table.size / 2),
-        table.reshape(matrix),
+        *bits(table.reshape(matrix)),
         np.array(totals, float).ravel(),
-        places[0],
-        places[1],
-        volumes[0],
-        volumes[1],
-        ceiling,
+        side(range(split)),
+        side(range(split, table.ndim)),
         out.reshape(matrix),
     )
     return out
 
 
-def corner_cdf(table: Array, given: Sequence[int] = (), *, mirrored: bool = False) -> Array:
+def corner_cdf(table: Array, given: Sequence[int] = ()) -> Array:
     """Return F at the upper corners, within each cell of the increasing axes `given`."""
     summed = [axis for axis in range(table.ndim) if axis not in given]
-    sums = running_sums(table, summed, mirrored=mirrored)
-    # The last sum, not a total added in another order, so that F ends at exactly 1.
-    totals = sums[tuple(-1 if axis in summed else slice(None) for axis in range(table.ndim))]
-    return normalised(sums, totals, given, out=sums)
+    sums = running_sums(table, summed)
+    return normalised(sums, _last(sums, summed), given, {}, sums)
 
 
-def corner_sf(table: Array, given: Sequence[int], totals: Array) -> Array:
-    """Return S at the upper corners, within each cell of `given`, whose mass is `totals`."""
+def corner_sf(table: Array, given: Sequence[int]) -> Array:
+    """Return S at the upper corners, likewise."""
     summed = [axis for axis in range(table.ndim) if axis not in given]
-    sums = running_sums(table, summed, mirrored=True, exclusive=True)
-    return np.flip(normalised(sums, np.flip(totals), given, ceiling=1.0, out=sums))
+    # S leaves out a cell's own layers, so the sums are read one step back along each axis.
+    shift = strides(table.shape, range(table.ndim))[summed].sum()
+    require_dense([shift + table.size])
+    flat = np.zeros(shift + table.size)
+    sums = running_sums(table, summed, mirrored=True, out=flat[shift:].reshape(table.shape))
+    shifted = flat[: table.size].reshape(table.shape)
+    # In the first layers that reads other cells, which an infinite size turns into 0.
+    sizes = {axis: np.where(np.arange(table.shape[axis]), 1.0, np.inf) for axis in summed}
+    return np.flip(normalised(shifted, _last(sums, summed), given, sizes, shifted))
 
 
-def crossings(cdf: Array, axis: int, levels: Array) -> tuple[Array, Array]:
-    """Return the cell and fraction at which each line along `axis` first reaches each level.
+def _last(sums: Array, summed: Sequence[int]) -> Array:
+    """Return the last sums. Totals added in another order would not make F end at exactly 1."""
+    return sums[tuple(-1 if axis in summed else slice(None) for axis in range(sums.ndim))]
 
-    Both have shape (levels, *other axes). The fraction is NaN where a line never does.
+
+def crossings(sums: Array, axis: int, lines: Any, levels: Any, total: float) -> tuple[Array, Array]:
+    """Return the cell and fraction at which lines along `axis` first reach shares of `total`.
+
+    `lines` are the flat positions of their first cells, and broadcast against `levels`.
     """
-    shape = (len(levels), *cdf.shape[:axis], *cdf.shape[axis + 1 :])
-    require_dense((*shape, 2))
-    cells, fractions = np.empty(math.prod(shape), np.int64), np.empty(math.prod(shape))
-    kernels.crossings(jit.tasks(8 * len(cells)), around(cdf, axis), levels, cells, fractions)
+    shape, (_, n, stride) = np.broadcast(lines, levels).shape, around(sums, axis).shape
+    lines, levels = np.full(shape, lines, np.int64).ravel(), np.full(shape, levels, float).ravel()
+    cells, fractions = np.empty(len(lines), np.int64), np.empty(len(lines))
+    tasks, out = jit.tasks(8 * len(lines)), (cells, fractions)
+    kernels.crossings(tasks, sums.ravel(), lines, n, stride, total, levels, out)
     return cells.reshape(shape), fractions.reshape(shape)
+
+
+def line_quantiles(table: Array, axis: int, levels: Array) -> tuple[Array, Array, Array]:
+    """Return the mass of each line along `axis`, and where its own CDF reaches each level.
+
+    The cells and the fractions have the shape (levels, *other axes); an empty line gives NaN.
+    """
+    totals = np.empty(table.shape[:axis] + table.shape[axis + 1 :])
+    require_dense([len(levels), totals.size, 6])
+    shape = (len(levels), totals.size)
+    cells, fractions = np.empty(shape, np.int64), np.empty(shape)
+    tasks, out = jit.tasks(table.size + 8 * cells.size), (cells, fractions)
+    kernels.quantiles(tasks, *bits(around(table, axis)), levels, totals.ravel(), out)
+    tabled = (len(levels), *totals.shape)
+    return totals, cells.reshape(tabled), fractions.reshape(tabled)
 
 
 class Cumulative:
@@ -112,13 +146,17 @@ class Cumulative:
     def __init__(self, cells: Cells, axes: Axes, *, mirrored: bool) -> None:
         self._mirrored = mirrored
         self._last = np.array(cells.shape, np.int32)[:, None] - 1
-        spread = np.array([not axis.is_point.all() for axis in axes])
+        spread = np.array([len(axis) > 1 and not axis.is_point.all() for axis in axes])
         if isinstance(cells, DenseCells) and spread.sum() <= _MOST_SPREAD:
-            corners = corner_cdf(cells.dense(), mirrored=mirrored)
+            every_axis = range(len(axes))
+            sums = running_sums(cells.dense(), every_axis, mirrored=mirrored)
+            steps, corners = strides(cells.shape, every_axis), [0]
+            for step in steps[spread].tolist():
+                corners = [corner + back for corner in corners for back in (0, step)]
             self._kernel = kernels.interpolate
-            self._tables = (corners.ravel(), strides(cells.shape, range(len(axes))), spread)
+            self._tables = (sums.ravel(), steps, spread, np.array(corners))
             #: Steps of work for one point.
-            self.cost = 4.0 * 2 ** int(spread.sum())
+            self.cost = 4.0 * len(corners)
         else:
             coordinates, mass = cells.occupied()
             coordinates = self._last.T - coordinates if mirrored else coordinates
@@ -141,11 +179,13 @@ def _box_tree(shape: Sequence[int], coordinates: Array, mass: Array) -> tuple[Ar
     widths = [(size - 1).bit_length() for size in shape]
     digits = sorted((depth, axis) for axis in range(k) for depth in range(widths[axis]))[:_KEY_BITS]
     axes = np.array([axis for _, axis in digits], np.int64)
-    bits = np.array([widths[axis] - 1 - depth for depth, axis in digits], np.int64)
+    places = np.array([widths[axis] - 1 - depth for depth, axis in digits], np.int64)
     keys = np.empty(n, np.int64)
-    dominance.z_order(jit.tasks(n * len(digits)), coordinates, axes, bits, keys)
+    dominance.z_order(jit.tasks(n * len(digits)), coordinates, axes, places, keys)
     # Sorting keys with their positions attached is several times faster than argsort.
-    order = np.sort(keys << n.bit_length() | np.arange(n)) & (1 << n.bit_length()) - 1
+    order = keys << n.bit_length() | np.arange(n)
+    sort_in_place(order)
+    order &= (1 << n.bit_length()) - 1
     n_leaves = -(-n // dominance.LEAF)
     nodes = 2 << (n_leaves - 1).bit_length()
     leaves = np.empty((n_leaves, k, dominance.LEAF), np.int32)

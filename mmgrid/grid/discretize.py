@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from mmgrid._cells import DenseCells
 from mmgrid._chunks import Chunks
 from mmgrid._columns import as_columns
+from mmgrid._dense import sum_out
 from mmgrid._extras import tracked
 from mmgrid._limits import require_memory
 from mmgrid.grid import cubature
@@ -243,7 +244,7 @@ def _ratio(wanted: Array, held: Array) -> Array:
 
 
 def _margin(mass: Array, axis: int) -> Array:
-    return DenseCells(mass).marginal([axis]).dense()
+    return sum_out(mass, [other for other in range(mass.ndim) if other != axis])
 
 
 def _require_room(shape: Sequence[int], points_a_cell: int) -> None:

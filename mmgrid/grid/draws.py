@@ -1,8 +1,11 @@
 """Random points of a grid: a cell in proportion to its mass, then a uniform point of that cell."""
 
+import itertools
+
 import numpy as np
 
-from mmgrid._cells import Array, Cells
+from mmgrid._cells import Array, Cells, SparseCells
+from mmgrid._dense import bits
 from mmgrid._limits import require_memory
 from mmgrid.grid.axes import Axes
 from mmgrid.grid.gaussian import as_size
@@ -10,18 +13,21 @@ from mmgrid_kernels import draws as kernels
 from mmgrid_kernels import jit
 
 _COST_PER_VALUE = 128  # more than it takes, so that a slice of uniform numbers stays in the cache
+_CACHED_GUIDE = 1 << 16
 
 
 class Drawer:
-    """Draws from the occupied cells, so that dense and sparse grids give the same points."""
+    """Draws by the running share of the cells in order, so dense and sparse ones draw alike."""
 
     def __init__(self, cells: Cells, axes: Axes) -> None:
         self._axes = axes
-        self._coordinates, mass = cells.occupied()
+        mass, no_rows = cells.mass.ravel(), np.empty((0, 0), np.int32)
+        self._coordinates = cells.coordinates if isinstance(cells, SparseCells) else no_rows
+        require_memory(12 * len(mass), f"drawing from {len(mass):,} cells", "Use fewer bins.")
         self._shares = np.empty(len(mass))
-        self._guide = np.zeros(1 << len(mass).bit_length(), np.uint32)
-        kernels.build_guide(mass, self._shares, self._guide)
-        self._starts = np.cumsum([0, *axes.shape[:-1]])
+        self._guide = np.zeros(max(len(mass) // 2, min(8 * len(mass), _CACHED_GUIDE)), np.int64)
+        kernels.build_guide(*bits(mass), cells.total, self._shares, self._guide)
+        self._starts = np.array([0, *itertools.accumulate(axes.shape)])
         lower = np.concatenate([axis.lower for axis in axes])
         upper = np.concatenate([axis.upper for axis in axes])
         # An interval is open below: its lower edge belongs to the cell before.

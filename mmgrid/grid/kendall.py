@@ -5,7 +5,8 @@ import math
 
 import numpy as np
 
-from mmgrid._cells import Array, Cells, strides
+from mmgrid._cells import Array, Cells
+from mmgrid._dense import strides
 from mmgrid._limits import require_memory
 from mmgrid.grid.axes import Axes
 from mmgrid_kernels import jit

@@ -8,9 +8,10 @@ in which F is continuous even across a point cell, and only then turned into val
 import numpy as np
 
 from mmgrid._cells import Array, Cells
+from mmgrid._dense import require_dense, strides
 from mmgrid._tally import group_rows
 from mmgrid.grid.axes import Axes
-from mmgrid.grid.cumulative import corner_cdf, crossings
+from mmgrid.grid.cumulative import crossings, running_sums
 from mmgrid.grid.queries import require_numeric
 
 
@@ -22,8 +23,8 @@ def level_set(cells: Cells, axes: Axes, p: float, of: str) -> Array:
         raise ValueError(f"p must be one probability above 0, not {p!r}: g.level_set(0.9)")
     for axis in axes:
         require_numeric(axis, "level set")
-    cdf = corner_cdf(cells.dense(), mirrored=of == "sf")
-    found = [_line_crossings(cdf, axis, float(p)) for axis in range(len(axes))]
+    sums = running_sums(cells.dense(), range(len(axes)), mirrored=of == "sf")
+    found = [_line_crossings(sums, axis, float(p)) for axis in range(len(axes))]
     cell, fraction = (np.concatenate(parts, axis=1) for parts in zip(*found, strict=True))
     if len(axes) == 2:
         cell, fraction = _along_curve(cell, fraction)
@@ -44,15 +45,15 @@ def level_set(cells: Cells, axes: Axes, p: float, of: str) -> Array:
     return np.concatenate([points.compress(~corner, axis=0), corners])
 
 
-def _line_crossings(cdf: Array, axis: int, p: float) -> tuple[Array, Array]:
-    """Return (k, m) cells and fractions where the lines along `axis` reach p."""
-    cell, fraction = crossings(cdf, axis, np.array([p]))
-    reached = ~np.isnan(fraction)
-    lines = list(np.nonzero(reached)[1:])
-    lines.insert(axis, cell[reached])
-    fractions = np.ones((cdf.ndim, len(lines[axis])))
-    fractions[axis] = fraction[reached]
-    return np.array(lines), fractions
+def _line_crossings(sums: Array, axis: int, p: float) -> tuple[Array, Array]:
+    """Return (k, m) cells and fractions where the lines along `axis` reach the share p."""
+    total, k = sums.flat[-1], sums.ndim
+    reached = sums[(slice(None),) * axis + (slice(-1, None),)] / total >= p
+    require_dense([int(np.count_nonzero(reached)), k, 6 * k])
+    cells = np.array(np.nonzero(reached))
+    fractions, lines = np.ones(cells.shape), strides(sums.shape, range(k)) @ cells
+    cells[axis], fractions[axis] = crossings(sums, axis, lines, p, total)
+    return cells, fractions
 
 
 def _along_curve(cell: Array, fraction: Array) -> tuple[Array, Array]:

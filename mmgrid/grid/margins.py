@@ -29,9 +29,9 @@ _FEWEST_BINS, _MOST_BINS, _CELLS_WANTED = 16, 500, 1 << 22
 
 def copula(cells: Cells, axes: Axes) -> tuple[Cells, Axes]:
     """Return the cells on the unit cube, without empty slices."""
-    uniform = []
+    uniform, margins = [], cells.margins
     for i, axis in enumerate(axes):
-        levels = _levels(cells, i)
+        levels = _levels(margins[i])
         # A slice too light to raise the CDF joins the one before it, and an empty one vanishes.
         edges = np.unique(levels)
         if len(edges) < len(levels):
@@ -58,20 +58,19 @@ def with_margins(
         bins = min(max(bins, _FEWEST_BINS), _MOST_BINS)
     bins = as_size(bins, "bins", least=2)
     require_memory(100 * bins, f"an axis of {bins:,} cells", "Use fewer bins.")
-    swapped = list(axes)
+    swapped, masses = list(axes), cells.margins
     # The last axis first: its product is the slowest, and the table is then at its smallest.
-    for i, law, levels in [(i, laws[i], _levels(cells, i)) for i in sorted(laws, reverse=True)]:
+    for i in sorted(laws, reverse=True):
+        law, levels = laws[i], _levels(masses[i])
         swapped[i] = _axis(axes[i].name, law, levels, bins)
         inner = np.maximum.accumulate(law.cdf(swapped[i].upper[:-1]).clip(0.0, 1.0))
         cells = _recut(cells, i, levels, np.r_[0.0, inner, 1.0])
     return cells, Axes(swapped)
 
 
-def _levels(cells: Cells, axis: int) -> Array:
+def _levels(margin: Array) -> Array:
     """Return a margin's CDF at the ends of its cells, from exactly 0 to exactly 1."""
-    sums = np.append(0, cells.marginal([axis]).dense().cumsum())
-    if not sums[-1] > 0:
-        raise ValueError("the grid is empty, so it has no copula: count some rows first")
+    sums = np.append(0, margin.cumsum())
     return sums / sums[-1]
 
 

@@ -23,6 +23,9 @@ def at_points(axes: Axes, points: Any, evaluate: Evaluate, cost: float = 0.0) ->
     m, out = len(columns[0]), None
     for rows in list(jit.slices(m, max(cost, _COST_PER_VALUE * len(axes)))) or [slice(0)]:
         values = evaluate(*locate_columns(axes, [column[rows] for column in columns]))
+        if values.shape[-1] == m:
+            out = values
+            break
         if out is None:
             out = np.empty((*values.shape[:-1], m))
         out[..., rows] = values
@@ -37,7 +40,7 @@ def density(cells: Cells, axes: Axes, points: Any) -> Any:
     starts, sizes = np.cumsum([0, *axes.shape[:-1]]), np.concatenate([a.sizes for a in axes])
 
     def evaluate(cell: Array, fractions: Array, inside: Array) -> Array:
-        values = cells.lookup(cell.T) / cells.total
+        values = cells.lookup(cell) / cells.total
         kernels.per_volume(jit.tasks(cell.size), starts, sizes, cell, fractions, inside, values)
         return values
 

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from mmgrid._cells import Array, Cells
+from mmgrid._dense import like
 from mmgrid.grid.axes import Axes
 from mmgrid.grid.axis import Axis
-from mmgrid.grid.cumulative import corner_cdf, corner_sf, crossings, normalised
+from mmgrid.grid.cumulative import corner_cdf, corner_sf, crossings, line_quantiles, normalised
 from mmgrid.grid.table import Table
 
 KINDS = ("frequency", "pmf", "pdf", "cdf", "sf")
@@ -28,26 +29,29 @@ def table(cells: Cells, axes: Axes, kind: str, given: Any) -> Table:
     mass = cells.dense()
     totals = cells.marginal(fixed).dense() if fixed else np.array(cells.total)
     if kind == "frequency":
-        values = normalised(mass, totals / cells.total, fixed) if fixed else mass
+        values = normalised(mass, totals / cells.total, fixed, {}) if fixed else mass
     elif kind == "cdf":
         values = corner_cdf(mass, fixed)
     elif kind == "sf":
-        values = corner_sf(mass, fixed, totals)
+        values = corner_sf(mass, fixed)
     else:
-        sizes = [np.ones(len(a)) if i in fixed else a.sizes for i, a in enumerate(axes)]
-        values = normalised(mass, totals, fixed, sizes=sizes if kind == "pdf" else None)
+        sizes = {i: a.sizes for i, a in enumerate(axes) if kind == "pdf" and i not in fixed}
+        values = normalised(mass, totals, fixed, sizes)
     support = totals.reshape([n if i in fixed else 1 for i, n in enumerate(axes.shape)])
     return Table(values, axes, support, kind, kind, tuple(axes[i].name for i in fixed))
 
 
 def mean(cells: Cells, axes: Axes, variable: Any, given: Any) -> float | Table:
     """Return the mean of a variable, or a table of it over the given variables."""
-    axis, fixed, joint, along, support = _regression(cells, axes, variable, given, "mean")
+    axis, fixed, joint, along = _regression(cells, axes, variable, given, "mean")
     # About a value of the axis, so that a large offset costs no digits and a constant is exact.
     centre = axis.midpoints[np.abs(axis.midpoints).argmin()]
+    totals, moments = joint.contract(along, np.array([np.ones(len(axis)), axis.midpoints - centre]))
     with np.errstate(invalid="ignore"):
-        means = centre + joint.contract(along, axis.midpoints - centre) / support
-    return _over_given(means, support, axes, fixed, "mean", axis.name) if fixed else float(means)
+        means = centre + moments / totals
+    if not fixed:
+        return float(means)
+    return _over_given(means, like(totals, joint.mass), axes, fixed, "mean", axis.name)
 
 
 def quantile(cells: Cells, axes: Axes, variable: Any, p: Any, given: Any) -> float | Array | Table:
@@ -56,16 +60,17 @@ def quantile(cells: Cells, axes: Axes, variable: Any, p: Any, given: Any) -> flo
     if not (levels.min(initial=0) >= 0 and levels.max(initial=1) <= 1):
         stray = levels[~((levels >= 0) & (levels <= 1))][0]
         raise ValueError(f"p must be from 0 to 1, not {stray}: g.quantile('x1', [0.5, 0.99])")
-    axis, fixed, joint, along, support = _regression(cells, axes, variable, given, "quantile")
-    if fixed and levels.ndim > 1:
-        raise ValueError(f"with given=, p must be a number or a list, not of shape {levels.shape}")
-    cdf = corner_cdf(joint.dense(), [i for i in range(len(fixed) + 1) if i != along])
-    values = axis.value(*crossings(cdf, along, levels.ravel()))
-    values = values.reshape(levels.shape + support.shape)
+    axis, fixed, joint, along = _regression(cells, axes, variable, given, "quantile")
     if not fixed:
+        sums = joint.dense().cumsum(dtype=float)
+        values = axis.value(*crossings(sums, 0, 0, levels, sums[-1]))
         return values if levels.ndim else float(values)
+    if levels.ndim > 1:
+        raise ValueError(f"with given=, p must be a number or a list, not of shape {levels.shape}")
+    totals, *places = line_quantiles(joint.dense(), along, levels.ravel())
+    values = axis.value(*places).reshape(levels.shape + totals.shape)
     listed = levels if levels.ndim else None
-    return _over_given(values, support, axes, fixed, "quantile", axis.name, listed)
+    return _over_given(values, like(totals, joint.mass), axes, fixed, "quantile", axis.name, listed)
 
 
 def positions(axes: Axes, variables: Any) -> list[int]:
@@ -91,8 +96,8 @@ def require_numeric(axis: Axis, what: str) -> None:
 
 def _regression(
     cells: Cells, axes: Axes, variable: Any, given: Any, what: str
-) -> tuple[Axis, list[int], Cells, int, Array]:
-    """Return a variable's axis, the given positions, their joint cells, its place, the support.
+) -> tuple[Axis, list[int], Cells, int]:
+    """Return a variable's axis, the given positions, their joint cells, and its place in those.
 
     The joint cells keep the grid's order of variables, so that a large table is never transposed.
     """
@@ -101,10 +106,7 @@ def _regression(
         raise ValueError(f"the {what} of {axes[target].name!r} cannot be given that variable too")
     require_numeric(axes[target], what)
     kept = sorted([target, *fixed])
-    joint, along = cells.marginal(kept), kept.index(target)
-    others = [i for i in range(len(kept)) if i != along]
-    support = joint.marginal(others).dense() if fixed else np.array(joint.total)
-    return axes[target], fixed, joint, along, support
+    return axes[target], fixed, cells.marginal(kept), kept.index(target)
 
 
 def _over_given(

@@ -39,13 +39,15 @@ def densest_region(cells: Cells, axes: Axes, outside: float) -> list[Array]:
 
 
 def _level(density: Array, mass: Array, outside: float) -> float:
-    # No cell with more mass than that can be left out, nor any that is denser than such a one.
-    # The lightest cells, many in a model, add up to too little to matter.
-    ceiling = density.min(where=mass > outside, initial=np.inf)
-    candidates = np.flatnonzero((mass > 1e-6 * outside / mass.size) & (density <= ceiling))
-    order = candidates[density.ravel()[candidates].argsort()]
-    first_kept = mass.ravel()[order][:-1].cumsum().searchsorted(outside, side="right")
-    level = density.ravel()[order[first_kept]]
+    # The leading bits of the densities sort them roughly; only the deciding bucket is sorted fully.
+    density, mass = density.ravel(), mass.ravel()
+    buckets = np.maximum(density.view(np.int64), 0) >> 50
+    below = np.append(0, np.bincount(buckets, mass).cumsum())
+    deciding = min(below.searchsorted(outside, side="right") - 1, len(below) - 2)
+    candidates = np.flatnonzero(buckets == deciding)
+    order = candidates[density[candidates].argsort()]
+    first_kept = mass[order][:-1].cumsum().searchsorted(outside - below[deciding], side="right")
+    level = density[order[first_kept]]
     if level > density.max() * (1 - 1e-9):
         raise ValueError(
             "the density is flat at the contour's level, so no region is densest. "

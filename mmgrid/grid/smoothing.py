@@ -18,7 +18,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mmgrid._cells import Cells, DenseCells, around
+from mmgrid._cells import Cells, DenseCells
+from mmgrid._dense import around, copy_run, sum_out
 from mmgrid._limits import require_memory
 from mmgrid.grid.axes import Axes
 from mmgrid_kernels import diffusion as kernels
@@ -38,7 +39,7 @@ _STANDARD_ERRORS = 0.3
 
 def smooth(cells: Cells, axes: Axes, *, width: Any = None) -> Cells:
     """Return the cells smoothed over `width` cells (one value, one a variable, or by name)."""
-    table = cells.dense().astype(float)
+    table = copy_run(cells.dense(), 0, 0, cells.shape[0], as_floats=True)
     sizes = [np.where(axis.is_point, 0.0, axis.sizes) for axis in axes]
     if width is not None:
         return DenseCells(_diffused(table, sizes, _as_widths(width, axes)))
@@ -50,12 +51,13 @@ def smooth(cells: Cells, axes: Axes, *, width: Any = None) -> Cells:
     fitted, scored = _splits(table)
     margins = []
     for i, size in enumerate(sizes):
-        own, held = (DenseCells(part).marginal([0, i + 1]).dense() for part in (fitted, scored))
+        others = [j for j in range(len(axes)) if j != i]
+        own, held = (sum_out(part, [j + 1 for j in others]) for part in (fitted, scored))
         (likeliest,) = _best_widths(own, held, [size])
         widths = [0.0] * len(axes)
         widths[i] = _narrowed(likeliest, own[0] + held[0], size, axes[i].midpoints)
         table, fitted = _diffused(table, sizes, widths), _diffused(fitted, sizes, widths)
-        margins.append(np.where(size > 0, DenseCells(table).marginal([i]).dense(), 0.0))
+        margins.append(np.where(size > 0, sum_out(table, others), 0.0))
     if len(axes) > 1:
         table = _diffused(table, margins, _best_widths(fitted, scored, margins))
     return DenseCells(table)

@@ -1,11 +1,13 @@
 """Values over the cells of some axes: what a grid answers with."""
 
+import functools
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
-from mmgrid._cells import Array, gather
+from mmgrid._cells import Array
+from mmgrid._dense import gather
 from mmgrid._display import Summarised
 from mmgrid._extras import require
 from mmgrid._values import frozen
@@ -100,11 +102,12 @@ class Table(Summarised):
         >>> g.mean("x2", given=["x1"]).at([0.2, 1.7, 9.0])
         array([12.5,  5. ,  nan])
         """
-        layers = np.ascontiguousarray(self.values).reshape(-1, *self.axes.shape)
+        layers = self._layers
 
         def look_up(cells: Array, fractions: Array, inside: Array) -> Array:
-            values = np.array([gather(layer, cells) for layer in layers], float)
-            values = values.reshape(len(layers), cells.shape[1])
+            values = np.empty((len(layers), cells.shape[1]))
+            for row, layer in zip(values, layers, strict=True):
+                row[:] = gather(layer, cells)
             np.copyto(values, np.nan, where=~inside.all(axis=0))
             return values[0] if self.p is None else values
 
@@ -146,6 +149,12 @@ class Table(Summarised):
             else:
                 columns[key] = np.broadcast_to(values[along], self.values.shape).flatten()
         columns[name] = self.values.flatten()
+        if backend == "pandas":  # which would copy every column again
+            native = {
+                key: column.to_native().array if isinstance(column, nw.Series) else column
+                for key, column in columns.items()
+            }
+            return library.DataFrame(native, copy=False)
         return nw.from_dict(columns, backend=library).to_native()
 
     def to_xarray(self) -> Any:
@@ -184,6 +193,12 @@ class Table(Summarised):
         from mmgrid.grid import drawing
 
         return drawing.draw_table(self, ax=ax, **options)
+
+    @functools.cached_property
+    def _layers(self) -> Array:
+        """The values for each `p`, in order: `values` may be a mirrored or transposed view."""
+        dtype = np.result_type(self.values, np.int64)
+        return np.ascontiguousarray(self.values, dtype).reshape(-1, *self.axes.shape)
 
     def _headings(self) -> tuple[str, str]:
         """Return names for the probabilities and for the values that no variable has."""
