@@ -1,11 +1,14 @@
-"""Simulate coupled chains. Each task remembers the law of every key that it has met."""
+"""Paths of coupled chains: the key that follows one, and its continuation at random.
+
+A path is (series + 1, times), with the joint symbols last.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from mmgrid_kernels.coupled import Model, couple_block, interval, law_in
-from mmgrid_kernels.coupling import Law, new_scratch
+from mmgrid_kernels.coupled import Model, couple_key, interval
+from mmgrid_kernels.coupling import Laws
 from mmgrid_kernels.jit import In, Out, device, kernel, share
 from mmgrid_kernels.mixture import Terms, joint_symbol
 from mmgrid_kernels.row_index import probe
@@ -27,8 +30,30 @@ class Memory(NamedTuple):
 
     slots: Out  # (tasks, slots)
     keys: Out  # (tasks, capacity, chains)
-    laws: Out  # (tasks, capacity, law size)
+    laws: Laws  # tasks * capacity of them
     used: Out  # (tasks,)
+
+
+@device(inline=True)
+def _find_key(forest: Forest, path: In, t: int, key: Out) -> None:
+    for chain in range(len(key)):
+        past, root = path[forest.series[chain]], forest.roots[chain]
+        key[chain] = forest.law_of[walk(forest.first, forest.symbols, past, t, root)]
+
+
+@kernel(parallel=True)
+def begin(
+    task: int, tasks: int, terms: Terms, forest: Forest, n: int, paths: Out, keys: Out
+) -> None:
+    """Fill in the joint symbols of the first `n` times of each path, and find the key after."""
+    row, sums = np.empty(paths.shape[1] - 1, np.int32), np.empty(len(terms.log_priors))
+    start, stop = share(len(paths), task, tasks)
+    for path in range(start, stop):
+        for t in range(n):
+            for i in range(len(row)):
+                row[i] = paths[path, i, t]
+            paths[path, len(row), t] = joint_symbol(terms, row, sums)
+        _find_key(forest, paths[path], n, keys[path])
 
 
 @device(inline=True)
@@ -44,49 +69,48 @@ def _pick(chances: In, uniform: float) -> tuple[int, float]:
 
 
 @device(inline=True)
-def _draw(terms: Terms, model: Model, law: Law, weights: In, uniforms: In, row: Out) -> None:
+def _draw(terms: Terms, checkerboard: bool, laws: Laws, law: int, uniforms: In, row: Out) -> None:
     """Choose a term, then each series' symbol given the term."""
-    term, _ = _pick(weights, uniforms[len(row)])
+    mass, weights, factors, source, target = laws
+    place, rest, from_rows = 0, uniforms[len(row)], len(terms.rows) > 0
+    if from_rows:
+        place, rest = _pick(mass[law], rest)
+        from_rows = rest < mass[law, place] or weights.shape[1] == 0
+        rest -= mass[law, place]
+    if not from_rows:
+        place, _ = _pick(weights[law], rest)
     for i in range(len(row)):
         first, last = terms.offsets[i], terms.offsets[i + 1]
-        if term < len(law.mass):
-            b, fraction = terms.rows[term, i], uniforms[i]
+        if from_rows:
+            b, fraction = terms.rows[place, i], uniforms[i]
         else:
-            chances = law.factors[first:last, term - len(law.mass)]
-            b, rest = _pick(chances, uniforms[i])
-            fraction = rest / chances[b]
-        if model.checkerboard:
-            low, high = interval(law.source, first, first + b)
+            b, rest = _pick(factors[law, first:last, place], uniforms[i])
+            fraction = rest / factors[law, first + b, place]
+        if checkerboard:
+            low, high = interval(source[law], first, first + b)
             b = 0
             for symbol in range(first, last - 1):
-                b += law.target[symbol] <= low + fraction * (high - low)
+                b += target[law, symbol] <= low + fraction * (high - low)
         row[i] = b
 
 
-@device
-def _simulate_block(
-    terms: Terms,
-    model: Model,
-    forest: Forest,
-    memory: Memory,
-    task: int,
-    uniforms: In,
-    start: int,
-    paths: Out,
-) -> None:
-    slots, keys, laws = memory.slots[task], memory.keys[task], memory.laws[task]
-    scratch = new_scratch(terms)
+@kernel(parallel=True)
+def simulate(
+    task: int, tasks: int, terms: Terms, model: Model, forest: Forest, memory: Memory,
+    scratch: Out, hessians: Out | None, uniforms: In, start: int, paths: Out,
+) -> None:  # fmt: skip
+    """Continue `paths` from time `start`, with (paths, steps, series + 1) `uniforms`."""
+    slots, keys, work = memory.slots[task], memory.keys[task], scratch[task]
+    hessian = None if hessians is None else hessians[task]
     key, row = np.empty(len(forest.roots), np.int32), np.empty(len(model.shorts), np.int32)
-    for path in range(len(paths)):
+    sums = np.empty(len(terms.log_priors))
+    first, last = share(len(paths), task, tasks)
+    for path in range(first, last):
         for step in range(uniforms.shape[1]):
-            t = start + step
-            for chain in range(len(key)):
-                past = paths[path, forest.series[chain]]
-                key[chain] = forest.law_of[
-                    walk(forest.first, forest.symbols, past, t, forest.roots[chain])
-                ]
+            _find_key(forest, paths[path], start + step, key)
             slot = probe(slots, keys, key)
-            if slots[slot] < 0:
+            known = slots[slot] >= 0
+            if not known:
                 if memory.used[task] == len(keys):
                     memory.used[task] = 0
                     for other in range(len(slots)):
@@ -96,47 +120,10 @@ def _simulate_block(
                 memory.used[task] += 1
                 for chain in range(len(key)):
                     keys[slots[slot], chain] = key[chain]
-                new = slice(slots[slot], slots[slot] + 1)
-                couple_block(terms, model, keys[new], laws[new], scratch)
-            law = laws[slots[slot]]
-            _draw(
-                terms,
-                model,
-                law_in(terms, law),
-                law[: model.weights.shape[1]],
-                uniforms[path, step],
-                row,
-            )
+            law = task * len(keys) + slots[slot]
+            if not known:
+                couple_key(terms, model, key, memory.laws, law, work, hessian)
+            _draw(terms, model.checkerboard, memory.laws, law, uniforms[path, step], row)
             for i in range(len(row)):
-                paths[path, i, t] = row[i]
-            paths[path, len(row), t] = joint_symbol(terms, row, scratch.sums)
-
-
-@kernel(parallel=True)
-def simulate(
-    task: int,
-    tasks: int,
-    terms: Terms,
-    model: Model,
-    forest: Forest,
-    memory: Memory,
-    uniforms: In,
-    start: int,
-    paths: Out,
-) -> None:
-    """Continue `paths` from time `start`.
-
-    `paths` is (paths, series + 1, times), with the joint symbols last, and `uniforms` is
-    (paths, steps, series + 1).
-    """
-    first, last = share(len(paths), task, tasks)
-    _simulate_block(
-        terms,
-        model,
-        forest,
-        memory,
-        task,
-        uniforms[first:last],
-        start,
-        paths[first:last],
-    )
+                paths[path, i, start + step] = row[i]
+            paths[path, len(row), start + step] = joint_symbol(terms, row, sums)

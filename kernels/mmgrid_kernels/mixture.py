@@ -42,10 +42,10 @@ def _log_joint(offsets: In, log_factors: In, log_priors: In, row: In, out: Out) 
 
 @device(inline=True)
 def _largest(values: In) -> int:
-    best = 0
+    best, peak = 0, values[0]
     for position in range(1, len(values)):
-        if values[position] > values[best]:
-            best = position
+        if values[position] > peak:
+            best, peak = position, values[position]
     return best
 
 
@@ -58,68 +58,53 @@ def joint_symbol(terms: Terms, row: In, scratch: Out) -> int:
     return _largest(scratch) if present else -1
 
 
-@device
-def _symbols_block(terms: Terms, codes: In, start: int, stop: int, out: Out) -> None:
-    row = np.empty(len(codes), np.int32)
-    scratch = np.empty(len(terms.log_priors))
+@kernel(parallel=True)
+def joint_symbols(task: int, tasks: int, terms: Terms, codes: In, out: Out) -> None:
+    """Give each time of `codes`, which is (series, times), its joint symbol."""
+    row, scratch = np.empty(len(codes), np.int32), np.empty(len(terms.log_priors))
+    start, stop = share(len(out), task, tasks)
     for t in range(start, stop):
         for i in range(len(row)):
             row[i] = codes[i, t]
         out[t] = joint_symbol(terms, row, scratch)
 
 
-@kernel(parallel=True)
-def joint_symbols(task: int, tasks: int, terms: Terms, codes: In, out: Out) -> None:
-    """Give each time of `codes`, which is (series, times), its joint symbol."""
-    start, stop = share(len(out), task, tasks)
-    _symbols_block(terms, codes, start, stop, out)
-
-
-@device(reassociate=True)
-def _expect_block(
-    offsets: In, log_factors: In, log_priors: In, rows: In, counts: In, sums: Out
-) -> float:
-    posterior = np.empty(len(log_priors))
-    log_likelihood = 0.0
-    for t in range(len(rows)):
-        row = rows[t]
-        _log_joint(offsets, log_factors, log_priors, row, posterior)
-        peak = posterior[_largest(posterior)]
-        total = 0.0
-        for product in range(len(posterior)):
-            # The floor keeps the sums clear of subnormal numbers, which are slow.
-            posterior[product] = elementary.exp(max(posterior[product] - peak, -200.0))
-            total += posterior[product]
-        log_likelihood += counts[t] * (peak + math.log(total))
-        scale = counts[t] / total
-        for i in range(len(row) + 1):
-            if i == len(row) or row[i] >= 0:
-                symbol = offsets[i] + (row[i] if i < len(row) else 0)
-                for product in range(len(posterior)):
-                    sums[symbol, product] += scale * posterior[product]
-    return log_likelihood
+@device(inline=True, reassociate=True)
+def _exponentiate(logs: Out, peak: float) -> float:
+    """Replace logarithms by their numbers over e^peak, and return the sum of those."""
+    total = 0.0
+    for product in range(len(logs)):
+        # The floor keeps the sums clear of subnormal numbers, which are slow.
+        logs[product] = elementary.exp(max(logs[product] - peak, -200.0))
+        total += logs[product]
+    return total
 
 
 @kernel(parallel=True)
 def expect(
-    task: int,
-    tasks: int,
-    offsets: In,
-    log_factors: In,
-    log_priors: In,
-    rows: In,
-    counts: In,
-    sums: Out,
-    log_likelihoods: Out,
-) -> None:
+    task: int, tasks: int, offsets: In, log_factors: In, log_priors: In, rows: In, counts: In,
+    sums: Out, log_likelihoods: Out,
+) -> None:  # fmt: skip
     """Share counted rows among the products by their posterior probabilities.
 
     `sums` is (blocks, symbols + 1, products), and its last line takes each product's whole share.
     The blocks of rows are fixed by its length, so no sum depends on the number of tasks.
     """
+    posterior, series = np.empty(len(log_priors)), rows.shape[1]
     first, last = share(len(sums), task, tasks)
     for block in range(first, last):
         start, stop = share(len(rows), block, len(sums))
-        log_likelihoods[block] = _expect_block(
-            offsets, log_factors, log_priors, rows[start:stop], counts[start:stop], sums[block]
-        )
+        log_likelihood = 0.0
+        for t in range(start, stop):
+            _log_joint(offsets, log_factors, log_priors, rows[t], posterior)
+            peak = posterior[_largest(posterior)]
+            total = _exponentiate(posterior, peak)
+            log_likelihood += counts[t] * (peak + math.log(total))
+            scale = counts[t] / total
+            for i in range(series + 1):
+                code = rows[t, i] if i < series else 0
+                if code >= 0:
+                    symbol = offsets[i] + code
+                    for product in range(len(posterior)):
+                        sums[block, symbol, product] += scale * posterior[product]
+        log_likelihoods[block] = log_likelihood

@@ -13,25 +13,40 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mmgrid._archive import Record
-from mmgrid._tally import group_rows
 from mmgrid._values import frozen
 from mmgrid.markov.alphabet import GAP
-from mmgrid.markov.mixture import Mixture
+from mmgrid.markov.mixture import Mixture, group_times
 from mmgrid.markov.model import PartitionMarkov
-from mmgrid_kernels import coupled, coupled_laws, coupled_paths, jit, row_index
-from mmgrid_kernels.mixture import Terms
+from mmgrid_kernels import coupled, coupled_laws, jit
+from mmgrid_kernels.coupling import Laws
 
 COPULAS = ("odds-ratio", "checkerboard")
 
 _VALUES_AT_ONCE = 1 << 23
-_REMEMBERED_BYTES = 1 << 28
 _USUAL_SWEEPS = 20
+# With more symbols than this, a Hessian costs more than the sweeps that it saves.
+_MOST_NEWTON_SYMBOLS = 1024
+# Keeps the working arrays of neighbouring tasks off each other's cache lines.
+_PADDING = 16
+
+
+class Effort(NamedTuple):
+    """How closely the odds-ratio copula meets its margins, and by what means."""
+
+    tolerance: float
+    sweeps: int
+    newton: bool
+
+
+EXACT = Effort(1e-11, 5000, True)
+#: Enough to compare models. Whenever the sweeps stop, a law still sums to 1.
+ROUGH = Effort(1e-3, 100, False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +62,7 @@ class Coupling:
     marginals: tuple[PartitionMarkov, ...]
     shorts: tuple[PartitionMarkov | None, ...]
     copula: str
-    tolerance: float = 1e-11
+    effort: Effort = EXACT
 
     @functools.cached_property
     def chains(self) -> list[tuple[PartitionMarkov, int]]:
@@ -65,23 +80,19 @@ class Coupling:
         distinct = {id(chain): chain for chain, _ in self.chains}.values()
         return sum(chain.n_parameters for chain in distinct) + self.mixture.n_parameters
 
-    def keys(self, codes: NDArray[Any]) -> NDArray[np.int32]:
-        """Return the law of each chain at every time and after the last: (times + 1, chains)."""
-        lines = [*codes, self.mixture.symbols(codes)]
-        return np.array([model.chain.laws_at(lines[i]) for model, i in self.chains]).T
+    @functools.cached_property
+    def law_size(self) -> int:
+        """The number of floats in one key's law."""
+        return self.weights.shape[1] + self.mixture.factors.size + 2 * sum(self.mixture.sizes)
 
-    def recent(self, codes: NDArray[Any]) -> NDArray[np.int32]:
-        """Return the last `order` times, with gaps before a history that is shorter."""
-        window = np.full((len(codes), self.order), GAP, np.int32)
-        known = min(self.order, codes.shape[1])
-        window[:, self.order - known :] = codes[:, codes.shape[1] - known :]
-        return window
-
-    def keys_after(self, windows: NDArray[Any]) -> NDArray[np.int32]:
-        """Return the key that follows each of many (series, order) windows."""
-        count, series, order = windows.shape
-        keys = self.keys(windows.transpose(1, 0, 2).reshape(series, count * order))
-        return keys[order * np.arange(1, count + 1)]
+    @functools.cached_property
+    def cost(self) -> int:
+        """About how many steps it takes to work out one key's law."""
+        sweep = (
+            2 * self.mixture.rows.size + self.mixture.factors.size + 16 * sum(self.mixture.sizes)
+        )
+        sweeps = 1 if self.copula == "checkerboard" else _USUAL_SWEEPS
+        return sweeps * sweep + self._newton_symbols**3 // 4
 
     def log_prob(self, codes: NDArray[Any], first: int = 0) -> NDArray[np.float64]:
         """Return ln P(row | past) at each time from `first` on."""
@@ -94,55 +105,33 @@ class Coupling:
 
     def log_margins(self, codes: NDArray[Any], first: int) -> NDArray[np.float64]:
         """Return the target margins' ln P(value | past) from `first` on, as (times, series)."""
-        keys, law_of, rows, places = self._cases(codes, first)
-        offsets = self.mixture.terms.offsets
-        out = np.ones(rows.shape)
-        for some, laws in self._laws(keys):
+        keys, law_of, cases, places = self._cases(codes, first)
+        rows, out = cases[:, :-1], np.ones((len(cases), len(codes)))
+        for some, laws in self._laws(keys, model=self.model._replace(sweeps=0)):
             run = slice(*np.searchsorted(law_of, [some.start, some.stop]))
-            # A law ends with its target margins.
-            out[run] = laws[law_of[run, None] - some.start, rows[run] + offsets[:-1] - offsets[-1]]
+            symbols = rows[run] + self.mixture.terms.offsets[:-1]
+            out[run] = laws.target[law_of[run, None] - some.start, symbols]
         return np.log(np.where(rows == GAP, 1, out))[places]
 
     def tables(self, keys: NDArray[np.int32], series: Sequence[int]) -> NDArray[np.float64]:
         """Return each key's law of some series, as (keys, cells)."""
-        out = np.empty((len(keys), math.prod(self.mixture.sizes[i] for i in series)))
-        cost = self._law_size + out.shape[1] * (len(self.mixture.priors) + len(series))
+        out = np.zeros((len(keys), math.prod(self.mixture.sizes[i] for i in series)))
+        cost = self.law_size + out.shape[1] * (len(self.mixture.priors) + len(series))
         for some, laws in self._laws(keys, cost):
-            tasks = min(jit.tasks(len(laws) * cost), len(laws))
+            tasks = min(jit.tasks(len(laws.mass) * cost), len(laws.mass))
             coupled_laws.tabulate(tasks, *self._reading, laws, np.array(series), out[some])
         return out
 
-    def simulate(
-        self, windows: NDArray[Any], steps: int, rng: np.random.Generator
-    ) -> NDArray[np.int32]:
-        """Continue each (series, order) window; return (windows, series, order + steps)."""
-        count, series, order = windows.shape
-        paths = np.empty((count, series + 1, order + steps), np.int32)
-        paths[:, :series, :order] = windows
-        past = windows.transpose(1, 0, 2).reshape(series, count * order)
-        paths[:, series, :order] = self.mixture.symbols(past).reshape(count, order)
-        tasks = min(jit.tasks(count * steps * self._cost), count)
-        memory = self._memory(tasks, count * steps)
-        # Most steps find their law remembered, unless there are more keys than room for them.
-        cost = (
-            self._cost
-            if self._n_keys > memory.keys.shape[1]
-            else 16 * series + self.weights.shape[1]
-        )
-        for some in jit.slices(count, steps * cost):
-            for times in jit.slices(steps, cost):
-                uniforms = rng.random((len(paths[some]), times.stop - times.start, series + 1))
-                coupled_paths.simulate(
-                    min(tasks, len(uniforms)),
-                    self.mixture.terms,
-                    self._model,
-                    self._forest,
-                    memory,
-                    uniforms,
-                    order + times.start,
-                    paths[some],
-                )
-        return paths[:, :series]
+    def empty_laws(self, count: int) -> Laws:
+        rows, (symbols, products) = len(self.mixture.rows), self.mixture.factors.shape
+        shapes = (rows,), (products,), (symbols, products), (symbols,), (symbols,)
+        return Laws(*[np.empty((count, *shape)) for shape in shapes])
+
+    def workspace(self, tasks: int) -> tuple[NDArray[np.float64], NDArray[np.float64] | None]:
+        """Return each task's scratch and Hessian, for the kernels that work out laws."""
+        side = self._newton_symbols
+        scratch = np.empty((tasks, 3, sum(self.mixture.factors.shape) + _PADDING))
+        return scratch, np.empty((tasks, side + _PADDING, side)) if side else None
 
     def record(self) -> Record:
         pairs = zip(self.shorts, self.marginals, strict=True)
@@ -180,88 +169,70 @@ class Coupling:
             raise ValueError("the chains, the mixture and its weights do not agree")
         return coupling
 
-    def _cases(self, codes: NDArray[Any], first: int) -> tuple[NDArray[Any], ...]:
-        """Find the distinct pairs of key and row from `first` on.
-
-        Return the distinct keys, each pair's place among them, its row, and each time's pair.
-        """
-        past = min(first, self.order)
-        codes = codes[:, first - past :]
-        pairs, places = group_rows(np.hstack([self.keys(codes)[past:-1], codes.T[past:]]))
-        keys, law_of = group_rows(pairs[:, : len(self.chains)])
-        return keys, law_of, pairs[:, len(self.chains) :], places
-
-    def _laws(self, keys: NDArray[Any], cost: int = 0) -> Iterator[tuple[slice, NDArray[Any]]]:
-        """Yield the laws of runs of keys, each short enough for Ctrl-C after `cost` steps a key."""
-        for some in jit.slices(len(keys), self._cost + cost + 16 * self._law_size):
-            laws = np.empty((some.stop - some.start, self._law_size))
-            tasks = min(jit.tasks(len(laws) * self._cost), len(laws))
-            coupled.couple(tasks, self.mixture.terms, self._model, keys[some], laws)
-            yield some, laws
-
-    def _score(self, keys: NDArray[Any], law_of: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
-        out = np.empty(len(rows))
-        cost = self._law_size + 32
-        for some, laws in self._laws(keys):
-            first, last = np.searchsorted(law_of, [some.start, some.stop])
-            for run in jit.slices(last - first, cost):
-                run = slice(first + run.start, first + run.stop)
-                tasks, lines = jit.tasks(len(out[run]) * cost), law_of[run] - some.start
-                coupled_laws.score(tasks, *self._reading, laws, lines, rows[run], out[run])
-        return out
-
     @functools.cached_property
-    def _reading(self) -> tuple[Terms, bool]:
-        return self.mixture.terms, self.copula == "checkerboard"
-
-    @functools.cached_property
-    def _law_size(self) -> int:
-        return self.weights.shape[1] + self.mixture.factors.size + 2 * sum(self.mixture.sizes)
-
-    @functools.cached_property
-    def _n_keys(self) -> int:
-        return math.prod(len(model.chain.laws) for model, _ in self.chains)
-
-    @functools.cached_property
-    def _cost(self) -> int:
-        """About how many steps it takes to work out one key's law."""
-        sweeps = 1 if self.copula == "checkerboard" else _USUAL_SWEEPS
-        return sweeps * (2 * self.mixture.rows.size + self.mixture.factors.size + 64)
-
-    @functools.cached_property
-    def _model(self) -> coupled.Model:
+    def model(self) -> coupled.Model:
+        """The chains' probabilities, as kernels take them."""
         tables = [model.chain.laws.dense().ravel() for model, _ in self.chains[1:]]
         repaired = np.array([short is not None for short in self.shorts])
         return coupled.Model(
             frozen(np.ascontiguousarray(self.weights)),
+            frozen(self.mixture.margins(self.weights)),
             frozen(np.concatenate(tables)),
             frozen(np.cumsum([0, 0, *map(len, tables[:-1])])),
             frozen(np.where(repaired, len(repaired) + np.cumsum(repaired), -1)),
             self.copula == "checkerboard",
-            self.tolerance,
+            self.effort.tolerance,
+            self.effort.sweeps,
         )
+
+    def _cases(self, codes: NDArray[Any], first: int) -> tuple[NDArray[Any], ...]:
+        """Find the distinct pairs of key and row from `first` on.
+
+        Return the distinct keys, each pair's place among them, its row and joint symbol, and each
+        time's pair.
+        """
+        past = min(first, self.order)
+        codes = codes[:, first - past :]
+        lines = [*codes, self.mixture.symbols(codes)]
+        laws = [model.chain.laws_at(lines[i])[past:-1] for model, i in self.chains]
+        lines = [line[past:] for line in lines]
+        examples, places = group_times(laws + lines[:-1])
+        keys, cases = (
+            np.array([line.take(examples) for line in some], np.int32) for some in (laws, lines)
+        )
+        # The pairs are in order, so those of one key lie together.
+        new = np.ones(len(examples), bool)
+        new[1:] = (keys[:, 1:] != keys[:, :-1]).any(axis=0)
+        return keys.T[new], np.cumsum(new) - 1, cases.T, places
+
+    def _laws(
+        self, keys: NDArray[Any], cost: int = 0, model: coupled.Model | None = None
+    ) -> Iterator[tuple[slice, Laws]]:
+        """Yield the laws of runs of keys, each short enough for Ctrl-C after `cost` steps a key."""
+        for some in jit.slices(len(keys), self.cost + cost + 16 * self.law_size):
+            count = some.stop - some.start
+            laws, tasks = self.empty_laws(count), min(jit.tasks(count * self.cost), count)
+            given = self.mixture.terms, model or self.model, keys[some]
+            coupled.couple(tasks, *given, laws, *self.workspace(tasks))
+            yield some, laws
+
+    def _score(self, keys: NDArray[Any], law_of: NDArray[Any], cases: NDArray[Any]) -> NDArray[Any]:
+        out = np.empty(len(cases))
+        cost = self.law_size + 32
+        for some, laws in self._laws(keys):
+            first, last = np.searchsorted(law_of, [some.start, some.stop])
+            for run in jit.slices(last - first, cost):
+                run = slice(first + run.start, first + run.stop)
+                tasks, own = jit.tasks(len(out[run]) * cost), law_of[run] - some.start
+                coupled_laws.score(tasks, *self._reading, laws, own, cases[run], out[run])
+        return out
 
     @functools.cached_property
-    def _forest(self) -> coupled_paths.Forest:
-        chains = [model.chain for model, _ in self.chains]
-        roots = np.cumsum([0, *(len(chain.law_of) for chain in chains)])
-        # A spare node after each tree holds the end of its last node's children.
-        roots += np.arange(len(roots))
-        arrays = (
-            np.concatenate([c.tree.first + root for c, root in zip(chains, roots, strict=False)]),
-            np.concatenate([np.append(chain.tree.symbols, np.int32(0)) for chain in chains]),
-            np.concatenate([np.append(chain.law_of, np.int32(0)) for chain in chains]),
-            roots[:-1],
-            np.array([series for _, series in self.chains]),
-        )
-        return coupled_paths.Forest(*map(frozen, arrays))
+    def _reading(self) -> tuple[NDArray[Any], NDArray[Any], bool]:
+        return self.mixture.terms.offsets, self.mixture.terms.rows, self.copula == "checkerboard"
 
-    def _memory(self, tasks: int, steps: int) -> coupled_paths.Memory:
-        size = self._law_size
-        capacity = max(min(self._n_keys, steps, _REMEMBERED_BYTES // (8 * size * tasks)), 1)
-        return coupled_paths.Memory(
-            np.tile(row_index.empty_slots(capacity), (tasks, 1)),
-            np.empty((tasks, capacity, len(self.chains)), np.int32),
-            np.empty((tasks, capacity, size)),
-            np.zeros(tasks, np.int64),
-        )
+    @functools.cached_property
+    def _newton_symbols(self) -> int:
+        symbols = sum(self.mixture.sizes)
+        wanted = self.effort.newton and self.copula == "odds-ratio"
+        return symbols if wanted and symbols <= _MOST_NEWTON_SYMBOLS else 0

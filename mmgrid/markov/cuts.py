@@ -6,6 +6,7 @@ too much on the rare values near its far edge.
 """
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -87,10 +88,10 @@ class Cut:
         return cut
 
 
-def cell_codes(coarse: Axis, column: Column) -> NDArray[Any]:
-    """Return each value's cell; the outer cells take what lies beyond them."""
-    (cells,), (fractions,), _ = locate_columns([coarse], [column])
-    codes = cells.astype(code_dtype(len(coarse)))
+def cell_codes(axes: Sequence[Axis], columns: Sequence[Column]) -> NDArray[Any]:
+    """Return each value's cell, a line a column; the outer cells take what lies beyond them."""
+    cells, fractions, _ = locate_columns(axes, columns)
+    codes = cells.astype(code_dtype(max(map(len, axes))))
     np.putmask(codes, np.isnan(fractions), GAP)
     return codes
 

@@ -13,14 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmgrid._tally import group_rows
-from mmgrid.markov.coupling import Coupling
+from mmgrid.markov.paths import Walker
 from mmgrid_kernels import jit
 
 _MOST_EXACT_CELLS = 1 << 21
 
 
 def forecast(
-    coupling: Coupling,
+    walker: Walker,
     window: NDArray[np.int32],
     steps: int,
     series: Sequence[int],
@@ -28,11 +28,11 @@ def forecast(
     rng: np.random.Generator,
 ) -> NDArray[np.float64]:
     """Return the law of some series at each of the next steps, as (steps, cells)."""
-    sizes = coupling.mixture.sizes
+    coupling, sizes = walker.coupling, walker.coupling.mixture.sizes
     out = np.zeros((steps, math.prod(sizes[i] for i in series)))
     windows, chances = window[None], np.ones(1)
     for step in range(steps):
-        keys, places = group_rows(coupling.keys_after(windows))
+        keys, places = group_rows(walker.keys_after(windows))
         shares = np.bincount(places, chances)
         for some in jit.slices(len(keys), 8 * out.shape[1]):
             out[step] += np.einsum("k,kc->c", shares[some], coupling.tables(keys[some], series))
@@ -45,7 +45,7 @@ def forecast(
         else:
             evenly = (np.arange(paths) + rng.random()) / paths
             chosen = np.searchsorted(np.cumsum(chances)[:-1], evenly)
-            windows = coupling.simulate(windows[chosen], 1, rng)[:, :, 1:]
+            windows = walker.simulate(windows[chosen], 1, rng)[:, :, 1:]
             chances = np.full(paths, 1 / paths)
     return out
 

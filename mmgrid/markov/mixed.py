@@ -22,13 +22,15 @@ from mmgrid.grid.axes import Axes
 from mmgrid.grid.axis import Axis
 from mmgrid.grid.model import Grid
 from mmgrid.markov import horizon
+from mmgrid.markov.alphabet import GAP
 from mmgrid.markov.coupling import COPULAS, Coupling
 from mmgrid.markov.fitting import Method, whole_number
 from mmgrid.markov.model import PartitionMarkov
+from mmgrid.markov.paths import Walker
 from mmgrid.markov.refinement import Parts
 from mmgrid.markov.selection import Options, fit_coupling
 from mmgrid.markov.sequences import Sequences
-from mmgrid.markov.series import Series, encode_pieces, learn_series
+from mmgrid.markov.series import Series, encode_columns, encode_pieces, learn_series
 
 Floats = NDArray[np.float64]
 
@@ -170,7 +172,7 @@ class MixedMarkov(Saved, Summarised):
     @cached_property
     def parts(self) -> Parts:
         """The refined partition of the states of `order` rows, worked out when it is first read."""
-        return Parts(self._coupling, [one.alphabet for one in self._series])
+        return Parts(self._walker, [one.alphabet for one in self._series])
 
     def part_of(self, history: Any) -> tuple[int, ...]:
         """Return a history's part in the joint chain, each marginal, and each repair's short chain.
@@ -254,7 +256,7 @@ class MixedMarkov(Saved, Summarised):
         shape = _fitting([steps, *(len(self._series[i].alphabet) for i in chosen)])
         self._require_paths(paths, 1)
         window, rng = self._window(history), np.random.default_rng(rng)
-        return horizon.forecast(self._coupling, window, steps, chosen, paths, rng).reshape(shape)
+        return horizon.forecast(self._walker, window, steps, chosen, paths, rng).reshape(shape)
 
     def log_prob(self, X: Any) -> Any:
         """Return ln P(row | past) for every row; for `Sequences`, a list of these.
@@ -314,7 +316,7 @@ class MixedMarkov(Saved, Summarised):
         n, count = whole_number(n, "n"), 1 if paths is None else whole_number(paths, "paths")
         self._require_paths(count, n)
         window, rng = self._window(history), np.random.default_rng(rng)
-        codes = self._coupling.simulate(np.broadcast_to(window, (count, *window.shape)), n, rng)
+        codes = self._walker.simulate(np.broadcast_to(window, (count, *window.shape)), n, rng)
         values = [one.decode(codes[:, i, self.order :], rng) for i, one in enumerate(self._series)]
         kinds = {column.dtype.kind for column in values}
         exact = len(kinds) == 1 or (kinds == {"i", "f"} and _fit_floats(self._series))
@@ -334,6 +336,10 @@ class MixedMarkov(Saved, Summarised):
         return "\n".join(lines + ["  ..."] * (len(self._series) > _SHOWN))
 
     @cached_property
+    def _walker(self) -> Walker:
+        return Walker(self._coupling)
+
+    @cached_property
     def _variables(self) -> Axes:
         """Axes that serve only to find series by name, and to read a lone row."""
         return Axes(Axis(one.name, labels=[0]) for one in self._series)
@@ -349,15 +355,18 @@ class MixedMarkov(Saved, Summarised):
     def _window(self, history: Any) -> NDArray[np.int32]:
         if isinstance(history, Sequences):
             raise TypeError("a history is one table, oldest row first, not mg.Sequences")
+        window = np.full((len(self._series), self.order), GAP, np.int32)
         if isinstance(history, list | tuple) and not history:
-            return self._coupling.recent(np.empty((len(self._series), 0), np.int32))
+            return window
         columns, _ = self._variables.columns(history)
-        first = max(len(columns[0]) - max(self.order, 1), 0)
-        codes = [one.encode(c[first:], first) for one, c in zip(self._series, columns, strict=True)]
-        return self._coupling.recent(np.array(codes))
+        known = min(len(columns[0]), self.order)
+        first = max(len(columns[0]) - max(known, 1), 0)  # one row is checked even at order 0
+        codes = encode_columns(self._series, [column[first:] for column in columns], first)
+        window[:, self.order - known :] = codes[:, codes.shape[1] - known :]
+        return window
 
     def _key(self, history: Any) -> NDArray[np.int32]:
-        return self._coupling.keys_after(self._window(history)[None])
+        return self._walker.keys_after(self._window(history)[None])
 
     def _scores(self, data: Any) -> Iterator[tuple[Floats, NDArray[np.int64]]]:
         recent = np.empty((len(self._series), 0), np.int8)
@@ -380,10 +389,10 @@ class MixedMarkov(Saved, Summarised):
     def _restore(cls, record: Record) -> Self:
         coupling = Coupling.restore(record)
         pairs = zip(record["series"], coupling.marginals, strict=True)
-        model = cls(tuple(Series.restore(one, chain.alphabet) for one, chain in pairs), coupling)
-        if len(set(model.names)) < len(model.names):
+        series = tuple(Series.restore(one, chain.alphabet) for one, chain in pairs)
+        if len({one.name for one in series}) < len(series):
             raise ValueError("two series have one name")
-        return model
+        return cls(series, coupling)
 
 
 def _fitting(shape: Any) -> tuple[int, ...]:

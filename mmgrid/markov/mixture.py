@@ -20,8 +20,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mmgrid._tally import sum_rows
+from mmgrid._tally import group_rows
 from mmgrid._values import frozen
+from mmgrid.markov.alphabet import code_dtype
 from mmgrid_kernels import jit, row_index
 from mmgrid_kernels import mixture as kernels
 
@@ -32,6 +33,7 @@ _MOST_STEPS = 200
 _LEAST_GAIN = 2e-4  # nats a row, in one step of EM
 _BLOCKS = 16
 _ROWS_AT_ONCE = 1 << 20
+_WORD = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,51 +75,84 @@ class Mixture:
             and rows.shape[1:] == (len(self.sizes),) != (0,)
             and factors.shape == (sum(self.sizes), *priors.shape) == (len(factors), len(priors))
             and ((rows >= 0) & (rows < self.sizes)).all()
-            and np.array_equal(rows, sum_rows(rows)[0])
+            and np.array_equal(rows, np.unique(rows, axis=0))
             and (len(priors) or len(rows) == math.prod(self.sizes))
             and (factors > 0).all()
             and (priors > 0).all()
             and np.allclose(np.add.reduceat(factors, _offsets(self.sizes)[:-1]), 1)
         )
 
-    def symbols(self, codes: NDArray[Any]) -> NDArray[np.int32]:
+    def symbols(self, codes: NDArray[Any]) -> NDArray[Any]:
         """Return the joint symbol at each time of (series, times) codes; -1 is a gap."""
         out = np.empty(codes.shape[1], np.int32)
         cost = len(codes) * (4 + len(self.priors))
         for times in jit.slices(len(out), 8 * cost):
             block = codes[:, times].astype(np.int32)
             kernels.joint_symbols(jit.tasks(block.shape[1] * cost), self.terms, block, out[times])
-        return out
+        return out.astype(code_dtype(self.n_symbols), copy=False)
 
-    def weights(self, laws: NDArray[np.float64], symbols: NDArray[np.int32]) -> NDArray[np.float64]:
+    def margins(self, weights: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return the margins, end to end, of each row of weights of the terms."""
+        rows, size = len(self.rows), len(self.factors)
+        margins = np.einsum("lp,sp->ls", weights[:, rows:], self.factors, order="C")
+        for symbols in (self.rows + self.terms.offsets[:-1]).T if rows else ():
+            cells = np.arange(0, margins.size, size)[:, None] + symbols
+            margins.ravel()[:] += np.bincount(
+                cells.ravel(), weights[:, :rows].ravel(), margins.size
+            )
+        return margins
+
+    def weights(self, laws: NDArray[np.float64], symbols: NDArray[Any]) -> NDArray[np.float64]:
         """Turn laws of the next symbol, fitted to `symbols`, into weights of the terms."""
         if len(self.rows):
             backed_off = np.broadcast_to(self.priors, (len(laws), len(self.priors)))
             return np.hstack([laws * (1 - self.priors.sum()), backed_off])
         # A product that overlaps others is the likeliest less often than it is the source.
-        weights = (
-            laws * self.priors / (np.bincount(symbols + 1, minlength=laws.shape[1] + 1)[1:] + 0.5)
-        )
+        likeliest = np.bincount(symbols[symbols >= 0], minlength=len(self.priors))
+        weights = laws * self.priors / (likeliest + 0.5)
         return weights / weights.sum(axis=1, keepdims=True)
+
+
+def group_times(lines: Sequence[NDArray[Any]]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Group the times at which all lines of codes agree, in order of those codes.
+
+    Return one time of each group, and each time's group.
+    """
+    # Lines are packed into a few words, so that they need not be transposed.
+    words, room = [], 0
+    for line in lines:
+        span = int(line.max(initial=0)) + 2
+        if span > room:
+            words.append(line.astype(np.int32))
+            room = _WORD // span
+        else:
+            words[-1] *= span
+            words[-1] += line
+            room //= span
+    distinct, places = group_rows(np.stack(words, axis=1))
+    examples = np.empty(len(distinct), np.int64)
+    examples[places] = np.arange(len(places))
+    return examples, places
 
 
 def count_rows(
     codes: NDArray[Any], most: float = math.inf
 ) -> tuple[NDArray[np.int32], NDArray[np.int64]] | None:
     """Return the distinct complete rows and their counts, unless there are none or over `most`."""
-    rows, counts = np.empty((0, len(codes)), codes.dtype), np.empty(0, np.int64)
+    seen, counts = codes[:, :0], np.empty(0, np.int64)
     start = 0
     while start < codes.shape[1]:
-        block = codes[:, start : start + max(_ROWS_AT_ONCE, len(rows))]
+        block = codes[:, start : start + max(_ROWS_AT_ONCE, len(counts))]
         start += block.shape[1]
-        new_rows, new_counts = sum_rows(block.T)
-        complete = (new_rows >= 0).all(axis=1)
-        rows, counts = sum_rows(
-            np.vstack([rows, new_rows[complete]]), np.concatenate([counts, new_counts[complete]])
-        )
-        if len(rows) > most:
+        seen = np.hstack([seen, block])
+        examples, places = group_times(list(seen))
+        totals = np.bincount(places[len(counts) :], minlength=len(examples))
+        totals[places[: len(counts)]] += counts
+        complete = (seen[:, examples] >= 0).all(axis=0)
+        seen, counts = seen[:, examples[complete]], totals[complete]
+        if len(counts) > most:
             return None
-    return (rows.astype(np.int32), counts) if len(rows) else None
+    return (np.array(seen.T, np.int32, order="C"), counts) if len(counts) else None
 
 
 def table_of(sizes: Sequence[int], rows: NDArray[np.int32], counts: NDArray[np.int64]) -> Mixture:
@@ -163,8 +198,8 @@ def _sample(codes: NDArray[Any]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
     most = max(_MOST_VALUES // max(series, 16), 1 << 12)
     if n > most:
         codes = codes[:, np.sort(np.random.default_rng(0).choice(n, most, replace=False))]
-    rows, counts = sum_rows(codes.T)
-    return rows.astype(np.int32), counts
+    examples, places = group_times(list(codes))
+    return np.array(codes.T[examples], np.int32, order="C"), np.bincount(places)
 
 
 def _factors(sizes: Sequence[int], sums: NDArray[Any]) -> NDArray[np.float64]:

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from mmgrid._limits import require_memory
 from mmgrid._tally import group_rows
 from mmgrid.markov.alphabet import Alphabet
-from mmgrid.markov.coupling import Coupling
 from mmgrid.markov.horizon import digits
+from mmgrid.markov.paths import Walker
 from mmgrid.markov.selection import spell_rows
 
 State = tuple[tuple[Any, ...], ...]
@@ -25,8 +25,8 @@ class Parts(Sequence[list[State]]):
     by what :meth:`MixedMarkov.part_of` returns.
     """
 
-    def __init__(self, coupling: Coupling, alphabets: Sequence[Alphabet]) -> None:
-        self._coupling, self._alphabets = coupling, alphabets
+    def __init__(self, walker: Walker, alphabets: Sequence[Alphabet]) -> None:
+        self._walker, self._coupling, self._alphabets = walker, walker.coupling, alphabets
 
     def __repr__(self) -> str:
         counts = " x ".join(str(chain.n_parts) for chain, _ in self._coupling.chains)
@@ -63,6 +63,6 @@ class Parts(Sequence[list[State]]):
             "Use part_of(history), joint.parts or marginals[i].parts.",
         )
         windows = self._states(np.arange(count)).transpose(0, 2, 1).astype(np.int32)
-        keys, places = group_rows(coupling.keys_after(windows))
+        keys, places = group_rows(self._walker.keys_after(windows))
         ends = np.cumsum(np.bincount(places))
         return keys, np.split(np.argsort(places, kind="stable"), ends[:-1])

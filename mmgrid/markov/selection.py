@@ -5,7 +5,6 @@ fitted to the earlier rows and scored on the later ones, simplest first; one rep
 far if it gains more than a standard error. The winner is fitted again to all rows.
 """
 
-import dataclasses
 import functools
 import itertools
 import math
@@ -17,8 +16,8 @@ from numpy.typing import NDArray
 
 from mmgrid._extras import tracked
 from mmgrid.markov import mixture as mixtures
-from mmgrid.markov.alphabet import Alphabet
-from mmgrid.markov.coupling import Coupling
+from mmgrid.markov.alphabet import GAP, Alphabet
+from mmgrid.markov.coupling import EXACT, ROUGH, Coupling
 from mmgrid.markov.fitting import fit_chain
 from mmgrid.markov.mixture import Mixture
 from mmgrid.markov.model import PartitionMarkov
@@ -32,7 +31,6 @@ _MOST_TABLE_VALUES = 1 << 17
 _MOST_LISTED_ROWS = 1 << 12
 _MOST_TRIAL_ROWS = 1 << 20
 _MOST_HELD_VALUES = 1 << 17
-_TRIAL_TOLERANCE = 1e-4
 
 
 class Options(NamedTuple):
@@ -53,12 +51,12 @@ class Plan(NamedTuple):
 
 
 class Sample:
-    """Some rows, and the chains fitted to them so far."""
+    """Some rows, and the chains fitted to them so far. A `trial` serves only to compare plans."""
 
     def __init__(
-        self, codes: NDArray[Any], alphabets: Sequence[Alphabet], options: Options
+        self, codes: NDArray[Any], alphabets: Sequence[Alphabet], options: Options, *, trial: bool
     ) -> None:
-        self.alphabets, self.options = alphabets, options
+        self.alphabets, self.options, self.trial = alphabets, options, trial
         self.sizes = [len(alphabet) for alphabet in alphabets]
         self.joint_codes, self.own_codes = codes, list(codes)
         if options.split:
@@ -74,7 +72,8 @@ class Sample:
         counted = mixtures.count_rows(self.joint_codes, most)
         if counted is None:
             return None
-        return mixtures.table_of(self.sizes, *counted), int(counted[1].sum()) / math.prod(
+        rows, counts = counted
+        return mixtures.table_of(self.sizes, rows, counts), int(counts.sum()) / math.prod(
             self.sizes
         )
 
@@ -89,7 +88,10 @@ class Sample:
             else self.marginal(i, joint.order)
             for i, (long, repaired) in enumerate(zip(marginals, plan.repaired, strict=True))
         )
-        return Coupling(plan.mixture, weights, joint, marginals, shorts, self.options.copula)
+        effort = ROUGH if self.trial else EXACT
+        return Coupling(
+            plan.mixture, weights, joint, marginals, shorts, self.options.copula, effort
+        )
 
     def _marginal(self, series: int, order: int | None) -> PartitionMarkov:
         return self._chain(self.own_codes[series], self.alphabets[series], order)
@@ -101,6 +103,9 @@ class Sample:
 
     def _chain(self, codes: NDArray[Any], alphabet: Alphabet, order: int | None) -> PartitionMarkov:
         codes = codes.astype(alphabet.dtype, copy=False)
+        if self.trial and order:  # fewer rows may have no state of an order that all rows have
+            gaps = np.flatnonzero(codes == GAP)
+            order = min(order, max(int(np.diff(gaps, prepend=-1, append=len(codes)).max()) - 2, 0))
         encoded = Encoded(codes, np.array([0, len(codes) + 1]), alphabet)
         return PartitionMarkov(*fit_chain(encoded, order=order, method=self.options.method))
 
@@ -122,7 +127,7 @@ def fit_coupling(
     codes: NDArray[Any], alphabets: Sequence[Alphabet], options: Options, progress: bool
 ) -> Coupling:
     """Fit (series, times) codes."""
-    whole = Sample(codes, alphabets, options)
+    whole = Sample(codes, alphabets, options, trial=False)
     _check_orders(whole)
     if options.copula == "checkerboard" and options.split and None not in options:
         return whole.fit(_plain(_talk_table(whole), options.joint_order, whole))
@@ -133,7 +138,7 @@ def fit_coupling(
     values = max(len(codes), table[0].rows.size // 512 if table else 0)
     codes = codes[:, -_MOST_TRIAL_ROWS:]
     cut = codes.shape[1] - min(codes.shape[1] // 4, _MOST_HELD_VALUES // values)
-    early = Sample(codes[:, :cut], alphabets, options)
+    early = Sample(codes[:, :cut], alphabets, options, trial=True)
 
     candidates = [early_table[0]] if table and (early_table := early.table()) else []
     if not (candidates and table and table[1] >= _ROWS_PER_FILLED_CELL):
@@ -206,7 +211,7 @@ def _plans(sample: Sample, mixture: Mixture, codes: NDArray[Any], cut: int) -> I
             variants.append(variants[1]._replace(marginal_orders=(depth,) * len(codes)))
         yield from variants[1:]
         # Each series may also have the variant that predicts its own values best.
-        scores = [_log_margins(sample.fit(variant), codes, cut) for variant in variants]
+        scores = [sample.fit(variant).log_margins(codes, cut).T for variant in variants]
         chosen = [variants[_winner(own)] for own in zip(*scores, strict=True)]
         if len(set(chosen)) > 1:
             yield plain._replace(
@@ -215,17 +220,11 @@ def _plans(sample: Sample, mixture: Mixture, codes: NDArray[Any], cut: int) -> I
             )
 
 
-def _log_margins(coupling: Coupling, codes: NDArray[Any], cut: int) -> NDArray[np.float64]:
-    # Only the targets are read, so nothing need converge.
-    return dataclasses.replace(coupling, tolerance=math.inf).log_margins(codes, cut).T
-
-
 def _best(sample: Sample, plans: Any, codes: NDArray[Any], cut: int) -> Plan:
     tried, scores = [], []
     for plan in plans:
-        coupling = dataclasses.replace(sample.fit(plan), tolerance=_TRIAL_TOLERANCE)
         tried.append(plan)
-        scores.append(np.nan_to_num(coupling.log_prob(codes, cut)))
+        scores.append(np.nan_to_num(sample.fit(plan).log_prob(codes, cut)))
     return tried[_winner(scores)]
 
 

@@ -16,16 +16,15 @@ from mmgrid._columns import Column, as_columns
 from mmgrid._extras import tracked
 from mmgrid._labels import are_numbers, merge_labels, plain
 from mmgrid._limits import require_memory
-from mmgrid.grid.axes import Axes
 from mmgrid.grid.axis import Axis
 from mmgrid.grid.breaks import make_axes
-from mmgrid.grid.counting import count
 from mmgrid.markov.alphabet import GAP, Alphabet, Encoder, code_dtype
 from mmgrid.markov.cuts import FINE_CELLS, Cut, cell_codes, refine
 from mmgrid.markov.sequences import Sequences
 from mmgrid.markov.symbols import Symbols
 
 _PIECE = 1 << 20
+_PIECE_VALUES = 1 << 22
 _PROBE = 1 << 10
 # A series may have this many symbols whatever they look like.
 _FEW_SYMBOLS = 32
@@ -40,12 +39,6 @@ class Series:
     alphabet: Alphabet
     cut: Cut | None = None
     missing: tuple[Any, ...] = ()
-
-    def encode(self, column: Column, first: int = 0) -> NDArray[Any]:
-        """Return the codes of a column whose rows are numbered from `first`."""
-        if self.cut is None:
-            return _label_codes(Encoder(self.alphabet), column, first)
-        return cell_codes(self.cut.coarse, _masked(column, self.missing))
 
     def decode(self, codes: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
         return self.alphabet.decode(codes) if self.cut is None else self.cut.draw(codes, rng)
@@ -86,19 +79,33 @@ def read_pieces(data: Any, names: Sequence[str] | None = None) -> Iterator[Piece
         columns = as_columns(table, names)
         names, n = [column.name for column in columns], len(columns[0])
         ends = np.array([n]) if ends is None else ends
-        for start in range(0, max(n, 1), _PIECE):
-            stop = start + _PIECE
+        step = min(_PIECE, _PIECE_VALUES // len(columns) + 1)
+        for start in range(0, max(n, 1), step):
+            stop = start + step
             within = ends[(ends >= start) & (ends < stop if stop < n else True)] - start
             yield Piece(tuple(column[start:stop] for column in columns), within)
+
+
+def encode_columns(series: Sequence[Series], columns: Sequence[Column], first: int) -> NDArray[Any]:
+    """Return the (series, times) codes of columns whose rows are numbered from `first`."""
+    pairs = list(zip(series, columns, strict=True))
+    cut = [(one.cut.coarse, _masked(column, one.missing)) for one, column in pairs if one.cut]
+    cells = iter(cell_codes(*zip(*cut, strict=True)) if cut else ())
+    return np.array(
+        [
+            next(cells) if one.cut else _label_codes(Encoder(one.alphabet), c, first)
+            for one, c in pairs
+        ]
+    )
 
 
 def encode_pieces(data: Any, series: Sequence[Series]) -> Iterator[tuple[NDArray[Any], Piece]]:
     """Yield (series, times) codes, in which a row of gaps follows each recording."""
     first = 0
     for piece in read_pieces(data, [one.name for one in series]):
-        codes = [one.encode(c, first) for one, c in zip(series, piece.columns, strict=True)]
-        first += len(codes[0])
-        yield _parted(np.array(codes), piece.ends), piece
+        codes = encode_columns(series, piece.columns, first)
+        first += codes.shape[1]
+        yield _parted(codes, piece.ends), piece
 
 
 def learn_series(
@@ -160,7 +167,7 @@ class _Learner:
 
     def read(self, column: Column, ends: NDArray[np.int64], first: int) -> None:
         if self._coarse is not None:
-            codes = cell_codes(self._coarse, _masked(column, self._gaps))
+            (codes,) = cell_codes([self._coarse], [_masked(column, self._gaps)])
         else:
             # A look at a few values saves making a symbol of each of a million.
             if first == 0 and len(column) > _PROBE:
@@ -297,9 +304,10 @@ def _cuts(
     data: Any, names: Sequence[str], gaps: tuple[Any, ...], coarse: dict[str, Axis], rows: int
 ) -> dict[str, Cut]:
     fine = _axes(data, names, gaps, dict.fromkeys(coarse, min(8 + rows // 16, FINE_CELLS)), "tails")
-    cuts = {}
-    for name in coarse:
-        axis = refine(coarse[name], fine[name])
-        counts = count(_chosen(data, names, gaps, [name]), Axes([axis])).cells.dense()
-        cuts[name] = Cut(coarse[name], axis, counts)
-    return cuts
+    fine = {name: refine(axis, fine[name]) for name, axis in coarse.items()}
+    counts = {name: np.zeros(len(axis), np.int64) for name, axis in fine.items()}
+    for columns in _chosen(data, names, gaps, fine) if fine else ():
+        for name, axis in fine.items():
+            (cells,) = cell_codes([axis], [columns[name]])
+            counts[name] += np.bincount(cells[cells != GAP], minlength=len(axis))
+    return {name: Cut(coarse[name], fine[name], counts[name]) for name in coarse}

@@ -10,6 +10,7 @@ import mmgrid as mg
 from mmgrid.markov import mixture as mixtures
 from mmgrid.markov.coupling import COPULAS, Coupling
 from mmgrid.markov.mixture import Mixture
+from mmgrid.markov.paths import Walker
 from tests.markov import naive_mixed as naive
 
 NAIVE = {"odds-ratio": naive.odds_ratio, "checkerboard": naive.checkerboard}
@@ -75,7 +76,7 @@ def test_tables_and_scores_are_the_slow_twins(seed, copula):
 def test_draws_follow_the_law(seed, copula):
     coupling, _, expected = random_case(seed, copula)
     windows = np.empty((1, expected.ndim, 0), np.int32)
-    (path,) = coupling.simulate(windows, 50_000, np.random.default_rng(seed))
+    (path,) = Walker(coupling).simulate(windows, 50_000, np.random.default_rng(seed))
     counts = np.bincount(np.ravel_multi_index(path, expected.shape), minlength=expected.size)
     assert chisquare(counts, 50_000 * expected.ravel()).pvalue > 1e-3
 

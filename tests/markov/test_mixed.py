@@ -9,7 +9,7 @@ import pytest
 
 import mmgrid as mg
 from benchmarks import mixed_studies as studies
-from mmgrid.markov import coupling, horizon
+from mmgrid.markov import horizon, paths
 from tests.markov import naive_mixed as naive
 
 TALK = {"joint_order": 1, "marginal_order": 2, "copula": "checkerboard", "split": True}
@@ -153,9 +153,9 @@ def test_forecast_is_what_simulated_paths_do(kind):
     model, rows = fitted(kind)
     forecast = model.forecast(rows, 4, variables=[1, 0], rng=0)
     np.testing.assert_allclose(forecast[0], model.predict_proba(rows, variables=[1, 0]))
-    paths = model.simulate(4, history=rows, paths=4000, rng=0)
+    drawn = model.simulate(4, history=rows, paths=4000, rng=0)
     seen = np.zeros(forecast.shape)
-    np.add.at(seen, (np.arange(4), paths[..., 1], paths[..., 0]), 1 / len(paths))
+    np.add.at(seen, (np.arange(4), drawn[..., 1], drawn[..., 0]), 1 / len(drawn))
     np.testing.assert_allclose(seen, forecast, atol=0.03)
 
 
@@ -174,7 +174,7 @@ def test_forecast_sums_over_every_future(monkeypatch):
 def test_simulation_does_not_depend_on_what_is_remembered(monkeypatch):
     model, _ = fitted("default")
     path = model.simulate(2000, rng=0)
-    monkeypatch.setattr(coupling, "_REMEMBERED_BYTES", 2000)
+    monkeypatch.setattr(paths, "_REMEMBERED_BYTES", 2000)
     np.testing.assert_array_equal(model.simulate(2000, rng=0), path)
     assert [model.simulate(n).shape for n in (0, 1)] == [(0, 2), (1, 2)]
 
