@@ -83,7 +83,7 @@ class Chunks:
         because a task is run again when a worker dies. Chunks may be empty.
         """
         if _is_dask(self._source):
-            return _fold_partitions(_partitions(self._source), start, step, add, progress)
+            return _fold_partitions(self._source, start, step, add, progress)
         total = start()
         for chunk in tracked(self, progress, unit="chunk"):
             total = step(total, chunk)
@@ -112,16 +112,20 @@ def _is_dask(source: Any) -> bool:
     return "dask" in sys.modules and bool(sys.modules["dask"].is_dask_collection(source))
 
 
-def _partitions(collection: Any) -> list[Any]:
-    """Return a Dask collection's blocks of whole rows, in order, as delayed values."""
+def _partitions(collection: Any, function: Callable[[Any], Any] = lambda rows: rows) -> list[Any]:
+    """Return a function of each of a Dask collection's blocks of whole rows, as delayed values.
+
+    Dask fuses the function with the task that makes the block, so no worker can steal the rows.
+    """
     if hasattr(collection, "rechunk"):
         whole_rows = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
-        return list(whole_rows.to_delayed().ravel())
-    return list(collection.to_delayed())
+        return list(whole_rows.map_blocks(function, meta=whole_rows._meta).to_delayed().ravel())
+    mapped = collection.map_partitions(function, meta=collection._meta, enforce_metadata=False)
+    return list(mapped.to_delayed())
 
 
 def _fold_partitions(
-    partitions: list[Any],
+    collection: Any,
     start: Callable[[], Total],
     step: Callable[[Total, Any], Total],
     add: Callable[[Total, Total], Total],
@@ -129,7 +133,6 @@ def _fold_partitions(
 ) -> Total:
     import dask
 
-    @dask.delayed
     def count(chunk: Any) -> Total:
         with threads.confined():
             return step(start(), chunk)
@@ -143,7 +146,7 @@ def _fold_partitions(
         half = len(totals) // 2
         return join(joined(totals[:half]), joined(totals[half:])) if half else totals[0]
 
-    totals = [count(partition) for partition in partitions]
+    totals = _partitions(collection, count)
     if not progress:
         return joined(totals).compute()
     client = getattr(dask.base.get_scheduler(), "__self__", None)

@@ -27,9 +27,9 @@ _FORMS = "an (n, k) array, a mapping of columns such as {'x': x, 'y': y}, or a d
 class Column:
     """One variable.
 
-    `values` is 1-D, native and numeric, of any stride. With `labels` it holds indices into them,
-    and -1 where missing. Without, a value is missing if it is NaN or `missing` is true there.
-    `declared` says that the user's dtype listed the labels, so some may not occur.
+    `values` is 1-D and numeric, of any stride and byte order. With `labels` it holds indices into
+    them, and -1 where missing. Without, a value is missing if it is NaN or `missing` is true
+    there. `declared` says that the user's dtype listed the labels, so some may not occur.
     """
 
     name: str
@@ -172,7 +172,7 @@ def _positional_columns(data: Any) -> Sequence[Any]:
     if array.ndim not in (1, 2):
         what = f"an array of shape {array.shape}" if array.ndim else type(data).__name__
         raise ValueError(f"the data must be {_FORMS}, not {what}")
-    return [array] if array.ndim == 1 else array.T
+    return [array] if array.ndim == 1 else list(array.T)
 
 
 def _names_for(data: Any, parts: Sequence[Any]) -> Sequence[str]:
@@ -194,12 +194,14 @@ def _from_array(array: NDArray[Any], name: str, missing: NDArray[np.bool_] | Non
         array = np.asarray(array)
     kind = array.dtype.kind
     if kind in "iuf":
-        return Column(name, _native(array), None, missing)
+        return Column(name, _readable(array), None, missing)
     if kind == "b":
         codes = array.view(np.int8) if missing is None else np.where(missing, np.int8(-1), array)
         return Column(name, codes, (False, True))
     if kind == "O":
-        return _from_objects(array if missing is None else np.where(missing, None, array), name)
+        return _from_objects(
+            array if missing is None else np.where(missing, np.array(None), array), name
+        )
     if kind in "SUT":
         return _from_labels(array, name, missing)
     if kind in "mM":
@@ -209,13 +211,13 @@ def _from_array(array: NDArray[Any], name: str, missing: NDArray[np.bool_] | Non
     )
 
 
-def _native(array: NDArray[Any]) -> NDArray[Any]:
+def _readable(array: NDArray[Any]) -> NDArray[Any]:
     """Return numbers in a dtype that kernels read, which most are in already."""
     dtype = array.dtype
     if dtype.kind == "f" and dtype.itemsize not in (4, 8):
         with np.errstate(over="ignore"):
             return array.astype(np.float32 if dtype.itemsize < 4 else np.float64)
-    return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
+    return array
 
 
 def _from_labels(array: NDArray[Any], name: str, missing: NDArray[np.bool_] | None) -> Column:

@@ -80,6 +80,13 @@ def test_saving_and_pickling_change_nothing(value, path):
         np.testing.assert_equal(use(copy), use(value))
 
 
+@pytest.mark.parametrize("ones", [0.5, 0.001])
+def test_any_pseudo_count_survives(ones, path):
+    model = mg.PartitionMarkov.fit(np.random.default_rng(0).random(5000) < ones)
+    model.save(path)
+    assert mg.load(path) == model
+
+
 def test_a_file_is_plain_arrays_at_the_path_given(value, tmp_path):
     value.save(tmp_path / "no suffix")
     assert os.listdir(tmp_path) == ["no suffix"]

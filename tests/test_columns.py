@@ -94,8 +94,14 @@ def test_labels_merge_the_same_in_any_order():
 
 @pytest.mark.parametrize(
     "make",
-    [dict, pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch]
-    + [lambda d: np.rec.fromarrays(d.values(), names=list(d))],
+    [
+        dict,
+        pd.DataFrame,
+        pl.DataFrame,
+        pa.table,
+        pa.record_batch,
+        lambda d: np.rec.fromarrays(d.values(), names=list(d)),
+    ],
 )
 def test_named_columns_are_picked_by_name(make):
     data = make({"a": [1, 2], "when": np.array([0, 1], "M8[s]").astype("M8[ms]"), "b": ["x", "y"]})
@@ -123,7 +129,7 @@ def test_rows_keep_their_types():
         ({"z": np.zeros(2, complex)}, "'z' has dtype complex"),
         ({"t": pd.to_timedelta([1, 2])}, "'t' holds dates or durations"),
         ({"t": pd.date_range("2020", periods=2, tz="UTC")}, "'t' holds dates"),
-        (pd.DataFrame([[1, 2]], columns=["a", "a"]), "distinct names"),
+        (pd.DataFrame([[1, 2]], columns=["a", "a"]), "unique column names"),
         (pl.LazyFrame({"a": [1]}), "collect"),
         ({"a": [[1], [2]]}, "'a' must hold one number or one hashable"),
         ({"a": 3}, "'a' must be an array"),

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from numba import prange
 
 from mmgrid._tally import Tally, group_rows, sum_rows
 from mmgrid_kernels import tally
@@ -8,10 +7,9 @@ from mmgrid_kernels.jit import In, Out, kernel, share
 
 
 @kernel(parallel=True)
-def _count(tasks: int, indices: In, private: Out, totals: Out) -> None:
-    for task in prange(tasks):
-        start, stop = share(len(indices), task, tasks)
-        tally.add(private, totals, task, indices[start:stop])
+def _count(task: int, tasks: int, indices: In, private: Out, totals: Out) -> None:
+    start, stop = share(len(indices), task, tasks)
+    tally.add(private, totals, task, indices[start:stop])
 
 
 @pytest.mark.parametrize("size", [1, 700, 10**6])

@@ -10,7 +10,7 @@ margins = {
     "period (s)": stats.lognorm(0.2, scale=7),
 }
 waves = mg.GaussianCopula([[1, 0.7], [0.7, 1]], margins)
-g = mg.Grid.from_sampler(waves.rvs, 10**6, bins=60, rng=0)
+g = mg.Grid.from_data(dict(zip(waves.names, waves.rvs(10**6, rng=0).T, strict=True)), bins=60)
 
 parts = [["A", "GG"], ["C", "CG"], ["T", "AG", "TG"]]
 laws = [[0.4, 0.15, 0.25, 0.2], [0.25, 0.4, 0.05, 0.3], [0.15, 0.2, 0.3, 0.35]]

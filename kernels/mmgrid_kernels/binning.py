@@ -41,7 +41,7 @@ def _count(
     for first in range(start, stop, _RUN):
         run = indices[: min(_RUN, stop - first)]
         off += _index(table, rulers, first, scratch, run)
-        tally.add(private, totals, np.int64(task), run)
+        tally.add(private, totals, task, run)
     return off
 
 
@@ -68,7 +68,7 @@ def _index(table: Out, rulers: In, start: int, scratch: tuple[Out, Out, Out], ou
             values = read_block(table[j], start + first, len(indices), buffer)
             find_cells(rulers[j], values, buckets, cells if j else indices)
             m = np.int32(cell_count(rulers[j]))
-            size *= m
+            size *= int(m)
             for i in range(len(indices) if j else 0):
                 # A negative cell sticks, and MISSING is the most negative.
                 least = min(indices[i], cells[i])

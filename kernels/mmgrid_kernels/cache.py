@@ -44,7 +44,7 @@ class SignatureCache(NullCache):
     """What a Numba dispatcher asks before it compiles, and tells afterwards."""
 
     def __init__(self, function: Callable[..., Any], source: str) -> None:
-        self._name = f"{function.__module__.rpartition('.')[2]}.{function.__qualname__}"
+        self._name = f"{Path(function.__code__.co_filename).stem}.{function.__qualname__}"
         self._source = source
         try:
             self._store = CompileResultCacheImpl(function)

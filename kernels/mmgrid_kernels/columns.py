@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mmgrid_kernels.intrinsics import array_at, prefetch
-from mmgrid_kernels.jit import In, Out, device, kernel
+from mmgrid_kernels.jit import In, Out, device, int64, kernel
 
 #: Rows in a block.
 BLOCK = 256
@@ -18,7 +18,7 @@ BLOCK = 256
 # The fields of a column's row. Strides are in bytes, and an address of 0 means "none". A column of
 # codes has a lookup: the number for code c is at c + 1. Reading sets INEXACT if it meets an
 # integer that float64 cannot tell from its neighbours.
-ADDRESS, STRIDE, KIND, WIDTH, MASK, MASK_STRIDE, LOOKUP, LOOKUP_SIZE, INEXACT = range(9)
+ADDRESS, STRIDE, KIND, WIDTH, SWAPPED, MASK, MASK_STRIDE, LOOKUP, LOOKUP_SIZE, INEXACT = range(10)
 FLOAT, UNSIGNED = ord("f"), ord("u")
 
 #: float64 tells whole numbers apart below this.
@@ -36,6 +36,8 @@ def read_block(column: Out, start: int, n: int, buffer: Out) -> In:
         ahead = array_at(address + n * width, 0, np.uint8)
         for offset in range(0, n * width, _CACHE_LINE):
             prefetch(ahead, offset)
+    if column[SWAPPED]:
+        address, stride = _swap_bytes(address, stride, width, out), width
     if is_float and stride == width == 8 and not column[MASK]:
         return array_at(address, n, np.float64)
     if is_float and width == 8:
@@ -69,6 +71,18 @@ def read_block(column: Out, start: int, n: int, buffer: Out) -> In:
         if large:
             column[INEXACT] = 1
     return array_at(out.ctypes.data, n, np.float64)
+
+
+@device(inline=True)
+def _swap_bytes(address: int, stride: int, width: int, out: Out) -> int:
+    """Put values in native order at the end of `out`, where converting cannot overtake them."""
+    native = out.view(np.uint8)
+    first = len(native) - width * len(out)
+    for byte in range(width):
+        for i in range(len(out)):
+            source = array_at(address + i * stride + width - 1 - byte, 1, np.uint8)
+            native[np.uint64(first + i * width + byte)] = source[0]
+    return int64(out.ctypes.data) + first
 
 
 @device

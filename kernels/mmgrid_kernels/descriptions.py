@@ -10,7 +10,7 @@ import numpy as np
 
 from mmgrid_kernels.elementary import log, polynomial
 from mmgrid_kernels.intrinsics import bits_float, float_bits
-from mmgrid_kernels.jit import In, Out, device, kernel, share
+from mmgrid_kernels.jit import In, Out, device, int64, kernel, share
 
 #: A label travels in the lowest bits of its cost, so that one integer minimum finds both.
 MAX_LABELS = 1 << 10
@@ -97,7 +97,7 @@ def _merge_costs(table: In, own: In, offsets: In, signs: In, part: int, n: int, 
 
 @device
 def _argmin(values: In, n: int) -> int:
-    least = np.int64(0)
+    least = int64(0)
     for i in range(1, n):
         if values[i] < values[least]:
             least = i

@@ -21,7 +21,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, Concatenate, Literal, ParamSpec, TypeVar, overload
+from typing import Annotated, Any, Concatenate, Literal, ParamSpec, TypeVar, cast, overload
 
 import numba
 import numpy as np
@@ -39,6 +39,9 @@ Parameters = ParamSpec("Parameters")
 In = Annotated[NDArray[Any], "in"]
 #: A C-contiguous array that a kernel writes to.
 Out = Annotated[NDArray[Any], "out"]
+
+#: Casts in a kernel. A device function compiles again for each literal argument, unless it is cast.
+int64: Callable[[Any], int] = cast(Any, np.int64)
 
 # Work is measured in steps of a nanosecond or so, such as binning one value.
 _WORK_PER_TASK = 1 << 14

@@ -117,11 +117,11 @@ def _count(
                 slots[i] = offset + buckets[i]
             if not usual:
                 _widen(values, slots, discard, extremes[j])
-            tally.add(private, totals, np.int64(task), slots[:n])
+            tally.add(private, totals, task, slots[:n])
 
 
 @device
-def _widen(values: In, slots: Out, discard: int, extremes: Out) -> None:
+def _widen(values: In, slots: Out, discard: np.int32, extremes: Out) -> None:
     """Take in new extremes, and discard what is not finite. Unlike floats, ordinals vectorise."""
     low, high = ordinal(extremes[0]), ordinal(extremes[1])
     for i in range(len(values)):

@@ -8,7 +8,7 @@ import numpy as np
 
 from mmgrid_kernels.descriptions import log_gamma
 from mmgrid_kernels.elementary import log
-from mmgrid_kernels.jit import In, Out, device, kernel, share
+from mmgrid_kernels.jit import In, Out, device, int64, kernel, share
 
 #: What a node is when it is not a leaf, whose label is its part.
 INNER, ABSENT = -1, -2
@@ -41,7 +41,7 @@ def _survey_block(
     prior = alphabet_size * pseudo_count
     for node in range(begin, end):
         low, high = lows[node], highs[node]
-        distinct = _gather(symbols, frequencies, starts[low], starts[high], sums, seen, np.int64(0))
+        distinct = _gather(symbols, frequencies, starts[low], starts[high], sums, seen, int64(0))
         total, mode, fit, code = 0, 0, 0.0, 0.0
         for i in range(distinct):
             count = sums[seen[i]]
@@ -113,7 +113,7 @@ def pool(
     seen = np.empty(alphabet_size + 1, np.int32)
     used = starts[0]
     for group in range(len(bounds) - 1):
-        distinct = np.int64(0)
+        distinct = int64(0)
         for i in range(bounds[group], bounds[group + 1]):
             distinct = _gather(symbols, frequencies, begins[i], ends[i], sums, seen, distinct)
         if distinct * distinct > 2 * alphabet_size:  # scanning is cheaper than sorting

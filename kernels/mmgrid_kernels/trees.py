@@ -8,7 +8,7 @@ A negative code is a gap.
 
 import numpy as np
 
-from mmgrid_kernels.jit import In, Out, device, kernel, share
+from mmgrid_kernels.jit import In, Out, device, int64, kernel, share
 
 # Up to this length, comparing with every entry beats the mispredictions of a binary search.
 _SHORT_ROW = 16
@@ -52,7 +52,7 @@ def locate(task: int, tasks: int, first: In, symbols: In, histories: In, nodes: 
     """Find the longest known suffix of each row of `histories`."""
     start, stop = share(len(nodes), task, tasks)
     for row in range(start, stop):
-        nodes[row] = walk(first, symbols, histories[row], histories.shape[1], np.int64(0))
+        nodes[row] = walk(first, symbols, histories[row], histories.shape[1], int64(0))
 
 
 @device(inline=True)
@@ -60,7 +60,7 @@ def _roll(key: int, known: int, code: int, bits: int, reach: int) -> tuple[int, 
     """Shift a code into the key of the last `reach` codes, `known` of which follow any gap."""
     if code < 0:
         return 0, 0
-    return (key | np.int64(code) << (bits * reach)) >> bits, known + 1
+    return (key | int64(code) << (bits * reach)) >> bits, known + 1
 
 
 @device(inline=True)
@@ -81,9 +81,9 @@ def _laws_block(
         t = start + i
         law = jumps[np.uint64(key)]
         if known < reach:
-            law = law_of[walk(first, symbols, codes, t, np.int64(0))]
+            law = law_of[walk(first, symbols, codes, t, int64(0))]
         elif law < 0:
-            law = law_of[walk(first, symbols, codes, t - reach, np.int64(~law))]
+            law = law_of[walk(first, symbols, codes, t - reach, int64(~law))]
         laws[i] = law
         if t < len(codes):
             key, known = _roll(key, known, codes[np.uint64(t)], bits, reach)
@@ -152,9 +152,9 @@ def _simulate_path(
         t = offset + i
         law = jumps[np.uint64(key)]
         if known < reach:
-            law = law_of[walk(first, symbols, codes, t, np.int64(0))]
+            law = law_of[walk(first, symbols, codes, t, int64(0))]
         elif law < 0:
-            law = law_of[walk(first, symbols, codes, t - reach, np.int64(~law))]
+            law = law_of[walk(first, symbols, codes, t - reach, int64(~law))]
         stop = starts[law + 1]
         entry = _draw(cumulative, starts[law], stop, uniforms[i])
         if entry < stop:

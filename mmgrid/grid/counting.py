@@ -101,6 +101,7 @@ class _Counter:
         self.rows, self._weight = 0, 0.0
         self._settled: list[Counted] = []
         self._totals: Totals | None = None
+        self._given = Axes()
 
     def take(self, chunk: Any) -> "_Counter":
         columns, weights = self._split(chunk)
@@ -162,7 +163,7 @@ class _Counter:
                     self._refuse([column[off[:1]] for column in part])
                 if len(off):
                     strangers = [column[off] for column in part]
-                    self._grow(Axes(map(extension.extend, self.axes, strangers)))
+                    self._grow(strangers)
                     self._add(strangers, None if weights is None else weights[first + off])
                 first += len(part[0])
         self.rows += len(columns[0])
@@ -171,7 +172,10 @@ class _Counter:
         self._totals = self._totals or new_totals(self.axes.shape)
         return self._totals.add(self.axes, columns, weights)
 
-    def _grow(self, axes: Axes) -> None:
+    def _grow(self, strangers: Columns) -> None:
+        # Growing from the given axes keeps the order of new labels free of the order of the rows.
+        self._given = self._given or self.axes
+        axes = Axes(map(extension.union, self.axes, map(extension.extend, self._given, strangers)))
         if axes.shape != self.axes.shape and self._totals is not None:
             self._settled, self._totals = [self.result()], None
         self.axes = axes

@@ -6,7 +6,7 @@ it is summed from the top, and keeps its relative accuracy however far out in th
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -145,6 +145,8 @@ class Cumulative:
 
     def __init__(self, cells: Cells, axes: Axes, *, mirrored: bool) -> None:
         self._mirrored = mirrored
+        self._kernel: Callable[..., None]
+        self._tables: tuple[Array, ...]
         self._last = np.array(cells.shape, np.int32)[:, None] - 1
         spread = np.array([len(axis) > 1 and not axis.is_point.all() for axis in axes])
         if isinstance(cells, DenseCells) and spread.sum() <= _MOST_SPREAD:

@@ -141,7 +141,8 @@ def _quantiles(ranks: SortedRanks, probs: Floats, atoms: Runs, left_out: Runs) -
     inner = (probs > 0) & (probs < 1) & (rank < ranks.n - 1)
     rank, part, target = rank[inner], part[inner], (probs * rows + skipped)[inner]
     runs = yield from ranks.at(np.concatenate([rank, rank + 1]))
-    (low, high), (below, _), (size, next_size) = (field.reshape(2, -1) for field in runs)
+    (low, high), (size, next_size) = runs.value.reshape(2, -1), runs.size.reshape(2, -1)
+    below = runs.below[: len(rank)]
     edges, tied = _interpolate(low, high, part), (size > 1) | (next_size > 1)
     if tied.any() or len(atoms.value):
         cuts = _nearest_cut(below, below + size, np.where(low == high, target, np.inf), ranks.n)

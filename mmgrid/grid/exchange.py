@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmgrid._cells import Array, Cells, DenseCells, checked_cells, require_dense
+from mmgrid._cells import Array, Cells, DenseCells, checked_cells
 from mmgrid._columns import default_names
+from mmgrid._dense import require_dense
 from mmgrid._extras import require
 from mmgrid.grid.axes import Axes
 from mmgrid.grid.axis import Axis
@@ -122,8 +123,8 @@ def _left_closed(axis: Axis) -> Array:
     edges = np.append(starts, np.nextafter(axis.upper[-1], np.inf))
     if len(hollow := np.flatnonzero(edges[1:] <= edges[:-1])):
         raise ValueError(
-            f"no float lies in cell {hollow[0]} of {axis.name!r}, at {axis.lower[hollow[0]]}, and a "
-            "histogram cannot have such a bin. Leave out one of its edges."
+            f"no float lies in cell {hollow[0]} of {axis.name!r}, at {axis.lower[hollow[0]]}, and "
+            "a histogram cannot have such a bin. Leave out one of its edges."
         )
     return edges
 

@@ -41,9 +41,9 @@ def lay_out(axis: Axis, side: Any, indexed: bool = False) -> Layout:
     if indexed or not axis.numeric:
         return _evenly(axis, side)
     fit_scale(side, np.unique(np.append(axis.lower, axis.upper[-1])))
-    if axis.labels is not None and len(axis) <= _MOST_EDGE_TICKS and side.get_scale() == "linear":
-        if np.diff(axis.lower).min(initial=np.inf) >= np.ptp(axis.lower) / (2 * _MOST_EDGE_TICKS):
-            write_ticks(side, axis.lower.tolist(), [_spelt(label) for label in axis.labels])
+    apart = np.diff(axis.lower).min(initial=np.inf) >= np.ptp(axis.lower) / (2 * _MOST_EDGE_TICKS)
+    if axis.labels and len(axis) <= _MOST_EDGE_TICKS and apart and side.get_scale() == "linear":
+        write_ticks(side, axis.lower.tolist(), [_spelt(label) for label in axis.labels])
     left, right = axis.lower, axis.upper
     if axis.is_point.any():
         # Widths are lent as the eye sees them, on whatever scale the side has.

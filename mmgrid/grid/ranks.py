@@ -48,7 +48,8 @@ class SortedRanks:
         #: The values at hand, in order.
         self.values = values
         self.n = len(values)
-        self.least, self.greatest = (values[0], values[-1]) if self.n else (np.nan, np.nan)
+        self.least: float = values[0] if self.n else np.nan
+        self.greatest: float = values[-1] if self.n else np.nan
         #: Whether all values are known to differ.
         self.untied = bool((values[1:] != values[:-1]).all())
 
@@ -134,7 +135,7 @@ class Ranks(SortedRanks):
 
     def narrow(self, chosen: Integers) -> Segments:
         """Return some segments with their exact bounds."""
-        part = Segments(*(field[chosen] for field in self.segments))
+        part = Segments._make(field[chosen] for field in self.segments)
         quantiles.narrow(self.scale, part.bucket, part.low, part.high)
         self.segments.low[chosen], self.segments.high[chosen] = part.low, part.high
         return part
@@ -150,7 +151,7 @@ class Ranks(SortedRanks):
             kept = np.delete(np.arange(len(self._ends)), split)
             order = np.concatenate([kept, parents]).argsort(kind="stable")
             pairs = zip(segments, pieces, strict=True)
-            segments = Segments(*(np.concatenate([old[kept], new])[order] for old, new in pairs))
+            segments = Segments._make(np.concatenate([old[kept], new])[order] for old, new in pairs)
         self._arrange(segments)
 
     def _arrange(self, segments: Segments) -> None:

@@ -51,6 +51,7 @@ class Reader:
             lookup = np.concatenate([[np.nan], label_numbers(column.labels, column.name)])
         values, mask = column.values, column.missing
         row = [self._address(values), values.strides[0], ord(values.dtype.kind), values.itemsize]
+        row += [not values.dtype.isnative]
         row += [0, 0] if mask is None else [self._address(mask), mask.strides[0]]
         row += [0, 0] if lookup is None else [self._address(lookup), len(lookup)]
         return [*row, 0]

@@ -43,7 +43,7 @@ def _level(density: Array, mass: Array, outside: float) -> float:
     density, mass = density.ravel(), mass.ravel()
     buckets = np.maximum(density.view(np.int64), 0) >> 50
     below = np.append(0, np.bincount(buckets, mass).cumsum())
-    deciding = min(below.searchsorted(outside, side="right") - 1, len(below) - 2)
+    deciding = min(int(below.searchsorted(outside, side="right")) - 1, len(below) - 2)
     candidates = np.flatnonzero(buckets == deciding)
     order = candidates[density[candidates].argsort()]
     first_kept = mass[order][:-1].cumsum().searchsorted(outside - below[deciding], side="right")

@@ -199,7 +199,8 @@ class Encoder:
         self.alphabet = _NO_SYMBOLS if self.grows else as_alphabet(alphabet, missing)
         self._unread_missing = missing if self.grows else None
         self._kind: tuple[Any, ...] = ()
-        self._keys = self._codes = np.empty(0)
+        self._keys: NDArray[Any] = np.empty(0)
+        self._codes: NDArray[Any] = self._keys
         self._table = (self._keys, self._codes, encoding.COMPARE)
 
     def encode(self, symbols: Symbols, place: Any = "position {}".format) -> NDArray[Any]:

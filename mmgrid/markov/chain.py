@@ -91,7 +91,7 @@ class Chain:
         trees.laws_at(jit.tasks(2 * len(laws)), *self._finder, codes, start, laws)
 
     @cached_property
-    def _finder(self) -> tuple[Any, ...]:
+    def _finder(self) -> tuple[Nodes, Codes, Codes, Codes, int, int]:
         """The tree, and a table that jumps over its top levels: see ``trees.laws_at``."""
         tree, bits = self.tree, max(1, (self.laws.rows.alphabet_size - 1).bit_length())
         reach = min(tree.depth, _JUMP_BITS // bits)

@@ -199,6 +199,7 @@ def _as_rows(counts: Any, n: float | None) -> tuple[Rows, float]:
             f"counts must be between 0 and 2^63, but row {row} has {table[row, symbol]} in column "
             f"{symbol}. {usage}"
         )
-    if n is None and 0 < (n := float(table.sum())) <= 1 and table.any(axis=1).sum() > 1:
+    n = float(table.sum()) if n is None else n
+    if 0 < n <= 1 and table.any(axis=1).sum() > 1:
         raise ValueError(f"the table sums to {n:g}: it must hold counts, not shares. {usage}")
     return Rows.from_dense(table), n

@@ -8,6 +8,7 @@ average of whole laws, so no cell gets probability 0 for want of a draw.
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,7 +53,7 @@ def forecast(
 
 def _branch(
     windows: NDArray[np.int32], joint: NDArray[np.float64], sizes: tuple[int, ...]
-) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+) -> tuple[NDArray[np.int32], NDArray[Any]]:
     """Continue every window by every row, given the chance of each pair."""
     count, series, order = windows.shape
     kept, places = group_rows(windows[:, :, 1:].reshape(count, series * (order - 1)))

@@ -98,7 +98,7 @@ class Laws:
             and ((symbols >= 0) & (symbols < size)).all()
             and (np.diff(self.owners * size + symbols) > 0).all()
             and ((weights > 0) & (weights <= 2.0**63)).all()
-            and 0 <= self.pseudo_count <= 1
+            and 0 <= self.pseudo_count <= 2.0**63
             and (self._scales > 0).all()
         )
 

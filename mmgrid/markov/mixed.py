@@ -347,7 +347,9 @@ class MixedMarkov(Saved, Summarised):
     def _chosen(self, variables: Any) -> list[int]:
         if variables is None:
             return list(range(len(self._series)))
-        keys = [variables] if isinstance(variables, str | int | np.integer) else list(variables)
+        keys: list[Any] = (
+            [variables] if isinstance(variables, str | int | np.integer) else list(variables)
+        )
         if not keys:
             raise ValueError(f"variables= is empty. Name some of {list(self.names)}.")
         return [self._variables.index(name) for name in self._variables.select(keys).names]

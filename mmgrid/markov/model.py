@@ -257,7 +257,7 @@ class PartitionMarkov(Saved, Summarised):
         >>> np.exp(m.log_prob(["a", "b", "b", None, "a"]))
         array([0.7, 0.1, 0.5, nan, 0.7])
         """
-        scores = []
+        scores: list[Floats] = []
         for codes, offsets, _ in batches(x, self._alphabet):
             joined = self._chain.log_probs(codes, 0, np.nan)
             scores += map(joined.__getitem__, map(slice, offsets[:-1], offsets[1:] - 1))
@@ -341,7 +341,8 @@ class PartitionMarkov(Saved, Summarised):
         >>> m.stationary()
         array([0.75, 0.25])
         """
-        return np.bincount(self._automaton.newest[1:], self._mass[1:], len(self._alphabet))
+        newest = self._automaton.newest[1:]
+        return np.asarray(np.bincount(newest, self._mass[1:], len(self._alphabet)), np.float64)
 
     def entropy_rate(self) -> float:
         """Return the long-run mean of -ln P(symbol | past), in nats.
@@ -394,7 +395,7 @@ class PartitionMarkov(Saved, Summarised):
         return self._chain.recent(encode(history, self._alphabet).codes)
 
     def _pieces(self, x: Any) -> Iterator[tuple[Codes, int, NDArray[np.int64] | None]]:
-        """Yield the pieces of `Reader.read`, each after the history that it needs, and its start."""
+        """Yield the pieces of `Reader.read`, each after the history it needs, and its start."""
         recent = np.empty(0, self._alphabet.dtype)
         for codes, lengths in Reader(self._alphabet).read(x):
             codes = np.concatenate((recent, codes)) if len(recent) else codes

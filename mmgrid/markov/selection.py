@@ -18,7 +18,7 @@ from mmgrid._extras import tracked
 from mmgrid.markov import mixture as mixtures
 from mmgrid.markov.alphabet import GAP, Alphabet
 from mmgrid.markov.coupling import EXACT, ROUGH, Coupling
-from mmgrid.markov.fitting import fit_chain
+from mmgrid.markov.fitting import Method, fit_chain
 from mmgrid.markov.mixture import Mixture
 from mmgrid.markov.model import PartitionMarkov
 from mmgrid.markov.sequences import Encoded
@@ -38,7 +38,7 @@ class Options(NamedTuple):
     marginal_order: int | None
     copula: str
     split: bool
-    method: str
+    method: Method
 
 
 class Plan(NamedTuple):

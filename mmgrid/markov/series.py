@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import itertools
-import numbers
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -14,7 +13,7 @@ from mmgrid._archive import Record
 from mmgrid._chunks import Chunks, as_chunks
 from mmgrid._columns import Column, as_columns
 from mmgrid._extras import tracked
-from mmgrid._labels import are_numbers, merge_labels, plain
+from mmgrid._labels import are_numbers, is_number_type, merge_labels, plain
 from mmgrid._limits import require_memory
 from mmgrid.grid.axis import Axis
 from mmgrid.grid.breaks import make_axes
@@ -177,7 +176,7 @@ class _Learner:
         if column.declared and self._encoder.grows:
             declared = tuple(label for label in column.labels or () if label not in self._gaps)
             self._declared = merge_labels(self._declared, declared)
-        self._present += np.count_nonzero(codes != GAP)
+        self._present += int(np.count_nonzero(codes != GAP))
         self._refuse_continuous(self._present if self._present >= _PIECE else np.inf)
         self._pieces.append((_parted(codes, ends), self._encoder.alphabet))
         self.length += len(codes) + len(ends)
@@ -230,7 +229,7 @@ def _tables(data: Any) -> Iterator[tuple[Any, NDArray[np.int64] | None]]:
             for table in tables:
                 yield table, None
             continue
-        batch, rows = [], 0
+        batch, rows = list[Any](), 0
         for table in itertools.chain(tables, [None]):
             if table is None or (batch and rows + len(table) > _PIECE):
                 yield np.concatenate(batch), np.cumsum(list(map(len, batch)))
@@ -256,7 +255,7 @@ def _masked(column: Column, gaps: tuple[Any, ...]) -> Column:
     """Mark the values that stand for gaps as missing."""
     if not gaps or column.labels is not None:
         return column
-    mask = np.isin(column.values, [gap for gap in gaps if isinstance(gap, numbers.Real)])
+    mask = np.isin(column.values, [gap for gap in gaps if is_number_type(type(gap))])
     return dataclasses.replace(
         column, missing=mask if column.missing is None else mask | column.missing
     )

@@ -8,7 +8,7 @@ be judged on the same symbols.
 
 import functools
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,7 +56,7 @@ class Suffixes:
         alpha = min(0.5, (2 * size) ** -0.5)  # between 1/A and 1/2, on a log scale
         table = (*rows, alpha, _tabulate(size, alpha), whole)
         lows, highs = np.array([0]), np.array([len(counts.contexts)])
-        levels, symbols, n_nodes = [], [], 0
+        levels, symbols, n_nodes = list[tuple[Any, ...]](), [], 0
         while len(lows):
             n_nodes += len(lows)
             require_memory(

@@ -1,5 +1,7 @@
 """Slow, obvious binning, and samples of the kinds that break histograms."""
 
+import itertools
+
 import numpy as np
 
 
@@ -7,7 +9,7 @@ def cells(edges, values):
     """Return each value's cell by the definition, or -1."""
     values = np.asarray(values, np.float64)
     found = np.full(len(values), -1)
-    pairs = list(enumerate(zip(edges[:-1], edges[1:], strict=True)))
+    pairs = list(enumerate(itertools.pairwise(edges)))
     found[values == edges[0]] = 0
     for cell, (low, high) in pairs:
         found[(low < values) & (values <= high)] = cell

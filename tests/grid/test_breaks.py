@@ -178,7 +178,7 @@ def test_a_source_must_repeat_itself():
     with pytest.raises(ValueError, match="not the same each time"):
         mg.make_axes(lambda: [rng.random(50_000)])
     spent = iter([rng.random(50_000)])
-    with pytest.raises(ValueError, match="not the same each time"):
+    with pytest.raises(ValueError, match="can be read only once"):
         mg.make_axes(lambda: spent)
 
 

@@ -1,3 +1,4 @@
+import itertools
 import tracemalloc
 
 import dask
@@ -98,7 +99,7 @@ def test_any_order_and_chunking_counts_the_same(seed):
     frame = pd.DataFrame({"w": weights, "a": data[:, 0], "b": data[:, 1], "c": data[:, 2]})
     cuts = [0, *np.sort(rng.integers(3000, size=5)), 3000]
     shuffled = frame.iloc[rng.permutation(3000)]
-    chunks = (shuffled.iloc[a:b] for a, b in zip(cuts, cuts[1:], strict=False))
+    chunks = (shuffled.iloc[a:b] for a, b in itertools.pairwise(cuts))
     grid = mg.Grid.from_chunks(chunks, EDGES, weights="w", outside="drop")
     assert_array_equal(grid.counts, naive.counts(EDGES, data.T, weights))
     assert grid.n_missing == weights[np.isnan(data).any(axis=1)].sum()
@@ -194,7 +195,7 @@ def test_extended_grids_add_to_the_grid_of_all_rows(weights):
 def test_dask_frames_count_as_local_ones():
     frame, axes = days()
     spread = dd.from_pandas(frame, npartitions=5)
-    kept = spread[(spread.index < 400) | (spread.index >= 800)]
+    kept = spread.map_partitions(lambda part: part[(part.index < 400) | (part.index >= 800)])
     with dask.config.set(scheduler="synchronous"):
         for options in ({"axes": axes, "outside": "extend"}, {"bins": 4, "weights": "w"}):
             assert mg.Grid.from_data(kept, **options) == mg.Grid.from_data(

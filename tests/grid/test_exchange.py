@@ -144,7 +144,7 @@ def test_a_density_is_read_as_one():
 def test_flow_bins_are_never_dropped_silently():
     h = hist.Hist.new.Reg(2, 0, 2, name="x").StrCat(["a"], name="s").Weight()
     h.fill([-1, 0.5, 2, 0.5], ["a", "a", "a", "other"], weight=[1, 2, 4, 8])
-    with pytest.raises(ValueError, match="holds 13 in flow bins.*outside='drop'"):
+    with pytest.raises(ValueError, match=r"holds 13 in flow bins.*outside='drop'"):
         mg.Grid.from_histogram(h)
     g = mg.Grid.from_histogram(h, outside="drop")
     assert (g.names, g.n, g.n_outside) == (("x", "s"), 2, 13)

@@ -184,7 +184,10 @@ def test_forty_series():
     model = mg.MixedMarkov.fit(rows[:1000])
     assert -model.log_prob(rows)[1000:].mean() < studies.independent_loss(rows, 1000) - 1
     path = model.simulate(1000, rng=0)
-    assert path.mean(axis=1).std() == pytest.approx(rows.mean(axis=1).std(), abs=0.04)
+    forecasts = [model.predict_proba(path[:t], variables=[2, 39]) for t in range(len(path))]
+    seen = np.bincount(2 * path[:, 2] + path[:, 39]).reshape(2, 2) / len(path)
+    np.testing.assert_allclose(np.mean(forecasts, axis=0), seen, atol=3 * 0.5 / len(path) ** 0.5)
+    assert path.mean(axis=1).std() > 2 * 0.5 / 40**0.5  # twice that of independent series
     assert model.predict(rows, variables=["x3", "x40"]).shape == (2, 2)
     for call in model.predict_proba, model.predict, functools.partial(model.forecast, steps=1):
         with pytest.raises(MemoryError, match="variables="):
