@@ -13,3 +13,4 @@ autodoc_typehints = "none"
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 2
 napoleon_use_ivar = True
+napoleon_use_param = False
