@@ -9,11 +9,12 @@ import numpy as np
 
 from mmgrid_kernels import tally
 from mmgrid_kernels.columns import BLOCK, read_block
+from mmgrid_kernels.intrinsics import on_stack
 from mmgrid_kernels.jit import In, Out, device, kernel, share
 from mmgrid_kernels.rulers import MISSING, cell_bounds, cell_count, find_cells
 
 # Rows indexed before they are tallied; the tally's prefetching wants a long run.
-_RUN = 4 * BLOCK
+_RUN = 16 * BLOCK
 
 
 @kernel(parallel=True)
@@ -30,53 +31,42 @@ def count_rows(
 ) -> None:
     """Tally the indices of a range of rows. ``off[task]`` is how many were off the axes."""
     first, last = share(stop - start, task, tasks)
-    off[task] = _count(table, rulers, start + first, start + last, private, totals, task)
-
-
-@device
-def _count(
-    table: Out, rulers: In, start: int, stop: int, private: Out, totals: Out, task: int
-) -> int:
-    scratch, indices, off = _scratch(), np.empty(_RUN, np.int32), 0
-    for first in range(start, stop, _RUN):
-        run = indices[: min(_RUN, stop - first)]
-        off += _index(table, rulers, first, scratch, run)
+    indices, found = on_stack(_RUN, np.int32), 0
+    for row in range(start + first, start + last, _RUN):
+        run = indices[: min(_RUN, start + last - row)]
+        found += _index(table, rulers, row, run)
         tally.add(private, totals, task, run)
-    return off
+    off[task] = found
 
 
 @kernel(parallel=True)
 def index_rows(task: int, tasks: int, table: Out, rulers: In, indices: Out) -> None:
     """Write the index of every row."""
     first, last = share(len(indices), task, tasks)
-    _index(table, rulers, first, _scratch(), indices[first:last])
+    _index(table, rulers, first, indices[first:last])
 
 
 @device
-def _scratch() -> tuple[Out, Out, Out]:
-    return np.empty(BLOCK), np.empty(BLOCK, np.uint32), np.empty(BLOCK, np.int32)
-
-
-@device
-def _index(table: Out, rulers: In, start: int, scratch: tuple[Out, Out, Out], out: Out) -> int:
+def _index(table: Out, rulers: In, start: int, out: Out) -> int:
     """Write the indices of the rows from `start` on; return how many are off the axes."""
-    buffer, buckets, cells = scratch
-    off = 0
+    buffer, cells, off = on_stack(BLOCK, np.float64), on_stack(BLOCK, np.int32), 0
     for first in range(0, len(out), BLOCK):
-        indices, size = out[first : first + BLOCK], 1
+        indices, size, inside = out[first : first + BLOCK], 1, True
         for j in range(len(rulers)):
             values = read_block(table[j], start + first, len(indices), buffer)
-            find_cells(rulers[j], values, buckets, cells if j else indices)
-            m = np.int32(cell_count(rulers[j]))
-            size *= int(m)
+            inside &= find_cells(rulers[j], values, cells if j else indices)
+            m = cell_count(rulers[j])
+            size *= m
             for i in range(len(indices) if j else 0):
                 # A negative cell sticks, and MISSING is the most negative.
                 least = min(indices[i], cells[i])
                 indices[i] = least if least < 0 else np.int32(indices[i] * m + cells[i])
-        for i in range(len(indices)):
+        strays = np.int32(0)
+        for i in range(0 if inside else len(indices)):
             index = indices[i]
-            off += (index < 0) & (index != MISSING)
+            strays = np.int32(strays + ((index < 0) & (index != MISSING)))
             indices[i] = index if index >= 0 else np.int32(size + (index == MISSING))
+        off += int(strays)
     return off
 
 
@@ -105,37 +95,23 @@ def locate_rows(
     parts: Out,
     inside: Out,
 ) -> None:
-    """Fill columns `start` to `stop` of three (k, m) arrays, as `locate_block` does."""
+    """Fill columns `start` to `stop` of three (k, m) arrays, as `_locate_block` does."""
     first, last = share(stop - start, task, tasks)
-    _locate(table, rulers, start + first, start + last, cells, parts, inside)
-
-
-@device
-def _locate(
-    table: Out, rulers: In, start: int, stop: int, cells: Out, parts: Out, inside: Out
-) -> None:
-    buffer, buckets, _ = _scratch()
-    for first in range(start, stop, BLOCK):
-        last = min(first + BLOCK, stop)
+    buffer = on_stack(BLOCK, np.float64)
+    for row in range(start + first, start + last, BLOCK):
         for j in range(len(rulers)):
-            locate_block(
-                rulers[j],
-                read_block(table[j], first, last - first, buffer),
-                buckets,
-                cells[j, first:last],
-                parts[j, first:last],
-                inside[j, first:last],
-            )
+            values = read_block(table[j], row, min(BLOCK, start + last - row), buffer)
+            _locate_block(rulers[j], values, cells[j, row:], parts[j, row:], inside[j, row:])
 
 
 @device
-def locate_block(ruler: int, values: In, buckets: Out, cells: Out, parts: Out, inside: Out) -> None:
+def _locate_block(ruler: int, values: In, cells: Out, parts: Out, inside: Out) -> None:
     """Write each value's cell, the part of that cell at or below it, and whether it is in it.
 
     A value in a gap gets the whole of the cell before it, or none of the first. NaN gets NaN.
     """
     lower, upper = cell_bounds(ruler)
-    find_cells(ruler, values, buckets, cells)
+    find_cells(ruler, values, cells)
     for i in range(len(values)):
         found = cells[i]
         cell = np.uint64(found if found >= 0 else 0 if found == MISSING else max(-2 - found, 0))

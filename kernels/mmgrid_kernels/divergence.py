@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmgrid_kernels.elementary import log
+from mmgrid_kernels.elementary import xlogx
 from mmgrid_kernels.fan import fan_out
 from mmgrid_kernels.intrinsics import float_bits
 from mmgrid_kernels.jit import In, Out, device, kernel, share
@@ -38,60 +38,6 @@ class Pool(NamedTuple):
     losses: Out  # against the row that was last spread
     spread: Out  # (2, alphabet size): that row's x and f(x), otherwise zero
     parents: Out  # for each input row, an earlier one in its part, or itself
-
-
-@device(inline=True)
-def _xlogx(count: float) -> float:
-    return count * log(count)
-
-
-@kernel(parallel=True)
-def distances(
-    task: int, tasks: int, columns: In, terms: In, own: In, scale: float, offset: int, out: Out
-) -> None:
-    """Fill a run of the condensed matrix of ``scale * loss``, from its position `offset`.
-
-    `columns` has the states' counts of each symbol and then their totals; `terms` is f of it.
-    """
-    start, stop = share(len(out), task, tasks)
-    _distance_run(columns, terms, own, scale, offset + start, out[start:stop])
-
-
-@device
-def _distance_run(columns: In, terms: In, own: In, scale: float, offset: int, out: Out) -> None:
-    states = len(own)
-    row, other, done = 0, offset + 1, 0
-    sums = np.empty(_TILE)
-    while done < len(out):
-        while other >= states:
-            row += 1
-            other += row + 1 - states
-        size = min(_TILE, states - other, len(out) - done)
-        sums[:size] = 0.0
-        for symbol in range(len(columns) - 1):
-            count = columns[symbol, row]
-            if count > 0:
-                counts, before = columns[symbol, other:], terms[symbol, other:]
-                for i in range(size):
-                    sums[i] += _xlogx(count + counts[i]) - before[i]
-        total, likelihood = columns[-1, row], own[row]
-        totals, before, run = columns[-1, other:], terms[-1, other:], out[done:]
-        for i in range(size):
-            loss = likelihood + (_xlogx(total + totals[i]) - before[i]) - sums[i]
-            run[i] = loss * scale if loss > 0 else 0.0
-        other += size
-        done += size
-
-
-@kernel
-def own_terms(columns: In, terms: Out, own: Out) -> None:
-    """Prepare the arguments of `distances`."""
-    own[:] = 0.0
-    for symbol in range(len(columns)):
-        sign = 1.0 if symbol < len(columns) - 1 else -1.0
-        for row in range(len(own)):
-            terms[symbol, row] = _xlogx(columns[symbol, row])
-            own[row] += sign * terms[symbol, row]
 
 
 @kernel
@@ -149,9 +95,9 @@ def _find_twin(pool: Pool, slots: Out, row: int) -> int:
 
 @device(inline=True)
 def _enter(pool: Pool, row: int) -> None:
-    likelihood = -_xlogx(pool.totals[row])
+    likelihood = -xlogx(pool.totals[row])
     for i in range(pool.starts[row], pool.starts[row + 1]):
-        likelihood += _xlogx(pool.counts[i])
+        likelihood += xlogx(pool.counts[i])
     pool.own[row], pool.nearest[row], pool.bounds[row] = likelihood, -1, -np.inf
 
 
@@ -160,7 +106,7 @@ def _spread(pool: Pool, row: int, weight: float) -> None:
     """Write a row out in full, with weight 1, or wipe it again, with weight 0."""
     for i in range(pool.starts[row], pool.starts[row + 1]):
         count = weight * pool.counts[i]
-        pool.spread[0, pool.symbols[i]], pool.spread[1, pool.symbols[i]] = count, _xlogx(count)
+        pool.spread[0, pool.symbols[i]], pool.spread[1, pool.symbols[i]] = count, xlogx(count)
 
 
 @device
@@ -187,7 +133,7 @@ def _measure_share(task: int, tasks: int, pool: Pool, total: float, rows: int) -
         for i in range(len(symbols)):
             terms[i] = spread[symbols[i]]
         for i in range(len(symbols)):
-            terms[i] = _xlogx(terms[i] + counts[i])
+            terms[i] = xlogx(terms[i] + counts[i])
         # A running sum would be quicker, but its rounding would depend on where tiles begin.
         losses, own, totals = pool.losses[start:], pool.own[start:], pool.totals[start:]
         for row in range(size):
@@ -197,9 +143,9 @@ def _measure_share(task: int, tasks: int, pool: Pool, total: float, rows: int) -
             ):
                 gain += terms[j] - before[symbols[j]]
             losses[row] = gain
-        alone = _xlogx(total)
+        alone = xlogx(total)
         for row in range(size):
-            loss = own[row] + (_xlogx(total + totals[row]) - alone) - losses[row]
+            loss = own[row] + (xlogx(total + totals[row]) - alone) - losses[row]
             losses[row] = loss if loss > 0 else 0.0
         start += size
 

@@ -24,11 +24,14 @@ _EXP_SERIES = tuple(1.0 / math.factorial(power) for power in range(13, -1, -1))
 
 @device(inline=True)
 def polynomial(x: float, coefficients: tuple[float, ...]) -> float:
-    """Evaluate a polynomial by Horner's rule, given its coefficients from the highest power."""
-    total = coefficients[0]
-    for coefficient in coefficients[1:]:
-        total = multiply_add(total, x, coefficient)
-    return total
+    """Evaluate a polynomial, given its coefficients from the highest power.
+
+    Horner's rule runs on the odd and the even powers side by side, which halves the wait.
+    """
+    odd, even = coefficients[0], coefficients[1]
+    for coefficient in coefficients[2:]:
+        odd, even = even, multiply_add(odd, x * x, coefficient)
+    return multiply_add(odd, x, even)
 
 
 @device(inline=True)
@@ -42,6 +45,11 @@ def log(x: float) -> float:
     z = s * s
     mantissa_log = s * multiply_add(z, polynomial(z, _ATANH_SERIES), 2.0)
     return multiply_add(float(np.int32(exponent)), _LN2, mantissa_log)
+
+
+@device(inline=True)
+def xlogx(x: float) -> float:
+    return x * log(x)
 
 
 @device(inline=True)

@@ -51,9 +51,46 @@ def float_bits(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
+def float32_bits(typing: Any, value: Any) -> Any:
+    """Return the bits of a float32 as an int32."""
+    return types.int32(types.float32), _bitcast
+
+
+@intrinsic
 def bits_float(typing: Any, bits: Any) -> Any:
     """Return the float64 with the bits of an int64."""
     return types.float64(types.int64), _bitcast
+
+
+@intrinsic
+def bits_float32(typing: Any, bits: Any) -> Any:
+    """Return the float32 with the bits of a uint32."""
+    return types.float32(types.uint32), _bitcast
+
+
+def _vector(context: Any, builder: Any, kind: Any, data: Any, n: Any) -> Any:
+    """Return an array of `n` values that has no owner, and so no reference count."""
+    array = context.make_array(kind)(context, builder)
+    size = context.get_abi_sizeof(context.get_data_type(kind.dtype))
+    step = context.get_constant(types.intp, size)
+    populate_array(array, builder.bitcast(data, array.data.type), [n], [step], step, meminfo=None)
+    return array._getvalue()
+
+
+@intrinsic(prefer_literal=True)
+def on_stack(typing: Any, n: Any, dtype: Any) -> Any:
+    """Return a constant number of unset values, which last until the calling function returns.
+
+    Views of an allocated array count references, by atomic steps that are slow in a short block.
+    """
+    kind = types.Array(dtype.dtype, 1, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = cgutils.alloca_once(builder, context.get_data_type(kind.dtype), n.literal_value)
+        data.align = 64
+        return _vector(context, builder, kind, data, args[0])
+
+    return kind(n, dtype), generate
 
 
 @intrinsic
@@ -62,12 +99,9 @@ def array_at(typing: Any, address: Any, n: Any, dtype: Any) -> Any:
     kind = types.Array(dtype.dtype, 1, "C", readonly=True)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        array = context.make_array(kind)(context, builder)
-        size = context.get_abi_sizeof(context.get_data_type(kind.dtype))
-        step = context.get_constant(types.intp, size)
-        data = builder.inttoptr(args[0], array.data.type)
-        populate_array(array, data, [args[1]], [step], step, meminfo=None)
-        return array._getvalue()
+        return _vector(
+            context, builder, kind, builder.inttoptr(args[0], cgutils.voidptr_t), args[1]
+        )
 
     return kind(types.int64, types.intp, dtype), generate
 

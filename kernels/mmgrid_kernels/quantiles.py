@@ -12,12 +12,17 @@ import numpy as np
 
 from mmgrid_kernels import tally
 from mmgrid_kernels.columns import BLOCK, read_block
-from mmgrid_kernels.intrinsics import array_at, atomic_add
-from mmgrid_kernels.jit import In, Out, device, kernel, share
+from mmgrid_kernels.intrinsics import atomic_add, on_stack
+from mmgrid_kernels.jit import In, Out, device, int64, kernel, share
+from mmgrid_kernels.rulers import first_at_least
 from mmgrid_kernels.scale import SCALE_SIZE, find_buckets, fit_scale, from_ordinal, ordinal
 
 #: Beyond the ordinal of any float.
 FAR = (1 << 63) - 1
+# A loop of this constant length is unrolled.
+_GROUP = 16
+# Rows of one column that are taken together, so that only its table is in the first-level cache.
+_RUN = 32 * BLOCK
 _LARGEST = float(np.finfo(np.float64).max)
 
 
@@ -30,7 +35,7 @@ def make_scale(points: In, most_buckets: int) -> Out:
 
 @kernel
 def buckets_of(scale: In, values: In, buckets: Out) -> None:
-    find_buckets(scale, values, buckets)
+    find_buckets(scale, values, int64(0), buckets)
 
 
 @kernel
@@ -47,7 +52,7 @@ def narrow(scale: In, buckets: In, low: Out, high: Out) -> None:
                 probes[i] = from_ordinal(
                     (ends[0, i] & ends[1, i]) + ((ends[0, i] ^ ends[1, i]) >> 1)
                 )
-            find_buckets(scale, array_at(probes.ctypes.data, n, np.float64), found)
+            find_buckets(scale, probes, int64(0), found)
             for i in range(n):
                 if ends[0, i] + 1 < ends[1, i]:
                     ends[int(found[i] >= buckets[i] + side), i] = ordinal(probes[i])
@@ -82,47 +87,35 @@ def count_buckets(
     totals: Out,
     extremes: Out,
 ) -> None:
-    """Tally slots, and widen ``extremes[task, j]``: the least and greatest finite value."""
+    """Tally slots, and widen ``extremes[task, j]``: the least and greatest finite value.
+
+    Extremes are sought only at and beyond the ends of the scale, so fit it to some of the values.
+    """
     first, last = share(stop - start, task, tasks)
-    _count(table, plan, start + first, start + last, private, totals, task, extremes[task])
-
-
-@device
-def _count(
-    table: Out,
-    plan: Buckets,
-    start: int,
-    stop: int,
-    private: Out,
-    totals: Out,
-    task: int,
-    extremes: Out,
-) -> None:
-    buffer, buckets, slots = np.empty(BLOCK), np.empty(BLOCK, np.uint32), np.empty(BLOCK, np.int32)
-    discard = np.int32(len(totals) - 1)
-    for first in range(start, stop, BLOCK):
-        n = min(BLOCK, stop - first)
+    buffer, slots = on_stack(BLOCK, np.float64), on_stack(BLOCK, np.uint32)
+    for run in range(start + first, start + last, _RUN):
         for j in range(len(table)):
-            values = read_block(table[j], first, n, buffer)
-            find_buckets(
-                array_at(plan.scales[j].ctypes.data, SCALE_SIZE, np.int64), values, buckets
-            )
-            pivots = plan.pivots[plan.pivot_offsets[j] : plan.pivot_offsets[j + 1]]
-            for i in range(n if len(pivots) else 0):
-                pivot = pivots[buckets[i]]
-                buckets[i] = 3 * buckets[i] + (values[i] >= pivot) + (values[i] > pivot)
-            low, high, offset, usual = extremes[j, 0], extremes[j, 1], plan.offsets[j], True
-            for i in range(n):
-                usual &= (values[i] >= low) & (values[i] <= high)
-                slots[i] = offset + buckets[i]
-            if not usual:
-                _widen(values, slots, discard, extremes[j])
-            tally.add(private, totals, task, slots[:n])
+            for row in range(run, min(run + _RUN, start + last), BLOCK):
+                n = min(BLOCK, start + last - row)
+                values, offset = read_block(table[j], row, n, buffer), plan.offsets[j]
+                pivots = plan.pivots[plan.pivot_offsets[j] : plan.pivot_offsets[j + 1]]
+                inside = find_buckets(plan.scales[j], values, 0 if len(pivots) else offset, slots)
+                for i in range(n if len(pivots) else 0):
+                    pivot = pivots[slots[i]]
+                    slots[i] = offset + 3 * slots[i] + (values[i] >= pivot) + (values[i] > pivot)
+                if not inside:
+                    _widen(values, slots, len(totals) - 1, extremes[task, j])
+                tally.add(private, totals, task, slots[:n])
 
 
 @device
-def _widen(values: In, slots: Out, discard: np.int32, extremes: Out) -> None:
+def _widen(values: In, slots: Out, discard: int, extremes: Out) -> None:
     """Take in new extremes, and discard what is not finite. Unlike floats, ordinals vectorise."""
+    usual = True
+    for i in range(len(values)):
+        usual &= (values[i] >= extremes[0]) & (values[i] <= extremes[1])
+    if usual:
+        return
     low, high = ordinal(extremes[0]), ordinal(extremes[1])
     for i in range(len(values)):
         finite, number = abs(values[i]) <= _LARGEST, ordinal(values[i])
@@ -132,90 +125,71 @@ def _widen(values: In, slots: Out, discard: np.int32, extremes: Out) -> None:
 
 
 class Ranges(NamedTuple):
-    """What `sift` looks for: sorted, disjoint ranges [low, high], and the buckets that they touch.
+    """What `sift` looks for: the values in [low, high] of some buckets.
 
-    A range with ``pieces < 0`` is gathered, into its column's part of the output. Any other is cut
-    into pieces of ``2**shifts`` consecutive floats, which are numbered from `pieces` on.
+    Bucket b has the sorted, disjoint ranges ``firsts[b]:firsts[b + 1]``, and is `wanted` if it has
+    any; one more, the last, never is. A range with ``pieces < 0`` is gathered, into its column's
+    part of the output. Any other is cut into pieces of ``2**shifts`` consecutive floats, which
+    are numbered from `pieces` on.
     """
 
     scales: In
+    offsets: In
     wanted: In
-    wanted_offsets: In
+    firsts: In
     low: In
     high: In
     pieces: In
     shifts: In
-    offsets: In
 
 
 @kernel(parallel=True)
 def sift(
-    task: int,
-    tasks: int,
-    table: Out,
-    plan: Ranges,
-    start: int,
-    stop: int,
-    pieces: Out,
-    gathered: Out,
-    cursors: Out,
-) -> None:
+    task: int, tasks: int, table: Out, plan: Ranges, start: int, stop: int,
+    pieces: Out, gathered: Out, cursors: Out,
+) -> None:  # fmt: skip
     """Gather values, in no fixed order, and update each piece's count and extreme ordinals.
 
     Column j writes from ``cursors[j, 0]``, which moves on, and never at or past ``cursors[j, 1]``.
     """
     first, last = share(stop - start, task, tasks)
-    _sift(table, plan, start + first, start + last, pieces[task], gathered, cursors)
-
-
-@device
-def _sift(
-    table: Out, plan: Ranges, start: int, stop: int, pieces: Out, gathered: Out, cursors: Out
-) -> None:
-    buffer, buckets, hits = np.empty(BLOCK), np.empty(BLOCK, np.uint32), np.empty(BLOCK + 1)
+    buffer = on_stack(BLOCK, np.float64)
+    buckets, hits = on_stack(BLOCK, np.uint32), on_stack(BLOCK, np.uint32)
     held, counts = np.empty((len(table), 2 * BLOCK)), np.zeros(len(table), np.int64)
-    for first in range(start, stop, BLOCK):
-        n = min(BLOCK, stop - first)
+    for run in range(start + first, start + last, _RUN):
         for j in range(len(table)):
-            values = read_block(table[j], first, n, buffer)
-            find_buckets(
-                array_at(plan.scales[j].ctypes.data, SCALE_SIZE, np.int64), values, buckets
-            )
-            wanted, found = plan.wanted[plan.wanted_offsets[j] :], np.uint64(0)
-            for i in range(n):
-                if wanted[buckets[i]]:
-                    hits[found] = values[i]
-                    found += np.uint64(1)
-            for hit in range(np.int64(found)):
-                x = hits[hit] + 0.0  # -0.0 becomes 0.0
-                r = _range_of(plan.high, plan.offsets[j], plan.offsets[j + 1], x)
-                if not plan.low[r] <= x <= plan.high[r]:
-                    continue
-                if plan.pieces[r] < 0:
-                    held[j, counts[j]] = x
-                    counts[j] += 1
-                    continue
-                number = ordinal(x)
-                step = np.uint64(number) - np.uint64(ordinal(plan.low[r]))
-                p = plan.pieces[r] + np.int64(step >> np.uint64(plan.shifts[r]))
-                pieces[p, 0] += 1
-                pieces[p, 1], pieces[p, 2] = min(pieces[p, 1], number), max(pieces[p, 2], number)
-            if counts[j] >= BLOCK or first + n == stop:
-                at = atomic_add(cursors, 2 * j, counts[j])
-                for i in range(min(counts[j], cursors[j, 1] - at)):
-                    gathered[at + i] = held[j, i]
-                counts[j] = 0
-
-
-@device(inline=True)
-def _range_of(high: In, start: int, stop: int, x: float) -> int:
-    """Return the first range that reaches x, or the last, without a branch to mispredict."""
-    size = stop - start
-    while size > 1:
-        half = size >> 1
-        start += half * (high[np.uint64(start + half - 1)] < x)
-        size -= half
-    return start
+            for row in range(run, min(run + _RUN, start + last), BLOCK):
+                n = min(BLOCK, start + last - row)
+                values, found = read_block(table[j], row, n, buffer), np.uint64(0)
+                find_buckets(plan.scales[j], values, plan.offsets[j], buckets)
+                for i in range(n, BLOCK):
+                    buckets[i] = len(plan.wanted) - 1
+                for group in range(0, BLOCK, _GROUP):
+                    for i in range(_GROUP):
+                        if plan.wanted[buckets[np.uint64(group + i)]]:
+                            hits[found] = group + i
+                            found += np.uint64(1)
+                for hit in range(np.int64(found)):
+                    x, bucket = values[hits[hit]] + 0.0, buckets[hits[hit]]  # -0.0 becomes 0.0
+                    r = first_at_least(plan.high, plan.firsts[bucket], plan.firsts[bucket + 1], x)
+                    if not plan.low[r] <= x <= plan.high[r]:
+                        continue
+                    if plan.pieces[r] < 0:
+                        held[j, counts[j]] = x
+                        counts[j] += 1
+                        continue
+                    number = ordinal(x)
+                    step = np.uint64(number) - np.uint64(ordinal(plan.low[r]))
+                    piece = pieces[
+                        task, plan.pieces[r] + np.int64(step >> np.uint64(plan.shifts[r]))
+                    ]
+                    piece[0] += 1
+                    piece[1], piece[2] = min(piece[1], number), max(piece[2], number)
+                if counts[j] >= BLOCK or row + n == start + last:
+                    at = atomic_add(cursors, 2 * j, counts[j])
+                    for i in range(min(counts[j], cursors[j, 1] - at)):
+                        gathered[at + i] = held[j, i]
+                    counts[j] = 0
 
 
 @kernel

@@ -2,20 +2,25 @@
 
 A *ruler* cuts the whole line into slots ``(cuts[s - 1], cuts[s]]``. A slot is a cell or a gap:
 below the axis, above it, or between two points. A table indexed by a value's bucket gives the first
-slot that it can be in, and comparisons with the cuts settle it. On evenly spaced edges a whole
-block is first tried by arithmetic, which stands unless a value lies within rounding of an edge.
+slot that it can be in, and comparisons with the cuts settle it.
+
+A block of values is first *guessed*, as fixed-point numbers whose high bits are their cells: by
+arithmetic on evenly spaced edges, and otherwise by adding a number for each bucket to their keys.
+The guess stands unless a value is in no cell, or its low bits put it within rounding of an edge.
 
 A ruler is one int64 array, passed by its address: a header, a scale, then its tables.
 """
 
 import numpy as np
 
-from mmgrid_kernels.intrinsics import array_at, bits_float, float_bits
+from mmgrid_kernels.columns import BLOCK
+from mmgrid_kernels.intrinsics import array_at, bits_float, float_bits, multiply_add, on_stack
 from mmgrid_kernels.jit import In, Out, device, kernel
 from mmgrid_kernels.scale import (
     BUCKETS,
     SCALE_SIZE,
-    find_buckets,
+    SHIFT,
+    find_keys,
     fit_scale,
     from_ordinal,
     ordinal,
@@ -24,20 +29,28 @@ from mmgrid_kernels.scale import (
 #: The cell of NaN. A value in the gap before cell c has the cell ``-1 - c``.
 MISSING = -(1 << 31)
 
-_CELLS, _SLOTS, _ORIGIN, _DENSITY, _DOUBT, _SCALE = range(6)
+_CELLS, _SLOTS, _GUESSES, _ORIGIN, _DENSITY, _DOUBT, _SCALE = range(7)
 _HEADER = _SCALE + SCALE_SIZE
-_BUCKETS_PER_SLOT = 32
-_MOST_BUCKETS = 1 << 18
-# Edges count as even if none is further from its place than this share of a cell.
-_EVEN = 2.0**-11
+_BUCKETS_PER_SLOT = 256
+_MOST_BUCKETS = 1 << 20
+
+# Adding this to a place on the axis leaves its cell in the high half of the float, and the fraction
+# of that cell in the low half.
+_FIXED_POINT = 2.0**20
+_FIRST_CELL = int(np.float64(_FIXED_POINT).view(np.int64)) >> 32
+# Edges count as even if none is further from its place than this, in 2^-32 of a cell.
+_EVEN = 1 << 21
 
 
 @kernel
-def make_ruler(lower: In, upper: In) -> Out:
-    """Return the ruler of cells with the given finite bounds, which must be in order."""
+def make_ruler(lower: In, upper: In, positions: bool) -> Out:
+    """Return the ruler of cells with the given finite bounds, which must be in order.
+
+    With `positions`, the cells are the points 0, 1, 2, ... and no value will lie between them.
+    """
     m = len(lower)
-    cuts, cells = np.empty(2 * m + 2), np.empty(2 * m + 2, np.int64)
-    slots = 0
+    cuts, cells = np.empty(2 * m + 1), np.empty(2 * m + 1, np.int64)
+    slots, points = 0, False
     for c in range(m):
         if c == 0 or lower[c] > upper[c - 1]:
             cuts[slots], cells[slots] = lower[c], -1 - c
@@ -45,46 +58,66 @@ def make_ruler(lower: In, upper: In) -> Out:
         if cells[slots - 1] < 0 or lower[c] == upper[c]:  # this cell owns its lower bound
             cuts[slots - 1] = from_ordinal(ordinal(lower[c]) - 1)
         cuts[slots], cells[slots] = upper[c], c
-        slots += 1
+        slots, points = slots + 1, points or lower[c] == upper[c]
     cuts[slots], cells[slots] = np.inf, -1 - m
-    cuts[slots + 1], cells[slots + 1] = np.inf, MISSING
-    slots += 2
+    slots += 1
 
-    most_buckets = min(_BUCKETS_PER_SLOT * slots, _MOST_BUCKETS)
-    ruler = np.empty(_HEADER + 2 * slots + 2 * m + most_buckets // 2 + 1, np.int64)
-    ruler[_CELLS], ruler[_SLOTS] = m, slots
+    header, keys = np.empty(_HEADER, np.int64), np.empty(slots - 1, np.uint32)
+    _measure_evenness(lower, upper, positions, header)
+    _part_cuts(cuts[: slots - 1], header[_SCALE:], keys)
+    start, buckets, shift = (
+        _HEADER + 2 * slots + 2 * m,
+        header[_SCALE + BUCKETS],
+        header[_SCALE + SHIFT],
+    )
+    header[_CELLS], header[_SLOTS] = m, slots
+    header[_GUESSES] = not points and slots << shift < 1 << 32
+    ruler = np.empty(start + buckets + 1, np.int64)
+    for i in range(_HEADER):
+        ruler[i] = header[i]
     for s in range(slots):
         ruler[_HEADER + s], ruler[_HEADER + slots + s] = float_bits(cuts[s]), cells[s]
     for c in range(m):
-        ruler[_HEADER + 2 * slots + c] = float_bits(lower[c])
-        ruler[_HEADER + 2 * slots + m + c] = float_bits(upper[c])
-    _measure_evenness(lower, upper, ruler)
+        ruler[start - 2 * m + c], ruler[start - m + c] = float_bits(lower[c]), float_bits(upper[c])
 
-    # The outer cuts are left out of the fit, so that one outlier does not stretch the scale.
-    scale = array_at(ruler.ctypes.data + 8 * _SCALE, SCALE_SIZE, np.int64)
-    fit_scale(cuts[1 : max(slots - 3, 2)], most_buckets, ruler[_SCALE:_HEADER])
-    buckets = np.empty(slots, np.uint32)
-    find_buckets(scale, array_at(cuts.ctypes.data, slots, np.float64), buckets)
-    first = ruler[_HEADER + 2 * slots + 2 * m :].view(np.uint32)
-    slot = 0
-    for bucket in range(scale[BUCKETS]):
-        while buckets[slot] < bucket:
-            slot += 1
-        first[bucket] = slot
-    first[scale[BUCKETS]] = slots - 1
+    tables, last = ruler[start:].view(np.uint32), 0
+    for bucket in range(buckets):
+        first = last
+        while last < len(keys) and keys[last] >> shift == bucket:
+            last += 1
+        # Past its cut's key, a value carries into the next cell. Two cuts leave no guess.
+        guess = ((first - 1 if last <= first + 1 else m) - bucket) << shift
+        tables[bucket] = guess + (~keys[first] & ((1 << shift) - 1) if last == first + 1 else 0)
+        tables[buckets + bucket] = first
+    tables[2 * buckets] = last
     return ruler
 
 
-@device
-def _measure_evenness(lower: In, upper: In, ruler: Out) -> None:
+@device(inline=True)
+def _measure_evenness(lower: In, upper: In, positions: bool, header: Out) -> None:
     """Record the most by which ``(edge - origin) * density`` misses an edge's own number."""
-    origin, density = lower[0], len(lower) / (upper[-1] - lower[0])
-    doubt = 0.0 if density < np.inf else 1.0
-    for c in range(len(lower)):
-        doubt = max(doubt, abs((lower[c] - origin) * density - c))
-        doubt = max(doubt, abs((upper[c] - origin) * density - (c + 1)))
-    ruler[_ORIGIN], ruler[_DENSITY] = float_bits(origin), float_bits(density)
-    ruler[_DOUBT] = float_bits(doubt)
+    m, half = len(lower), 0.5 * positions
+    origin, density = lower[0] - half, m / (upper[-1] - lower[0] + 2 * half)
+    doubt = 0.0 if density < np.inf and m < _FIXED_POINT else 1.0
+    for c in range(m):
+        doubt = max(doubt, abs((lower[c] - half - origin) * density - c))
+        doubt = max(doubt, abs((upper[c] + half - origin) * density - (c + 1)))
+    header[_ORIGIN], header[_DENSITY] = float_bits(origin), float_bits(density)
+    header[_DOUBT] = int(min(doubt, 1.0) * 2.0**32) + 3  # and the arithmetic's own rounding
+
+
+@device(inline=True)
+def _part_cuts(cuts: In, scale: Out, keys: Out) -> None:
+    """Fit a scale with as few buckets as keep the cuts apart, and write their keys."""
+    fit_scale(cuts, min(_BUCKETS_PER_SLOT * len(cuts), _MOST_BUCKETS), scale)
+    find_keys(scale, cuts, 0, 0, keys)
+    nearest = np.int64(keys[-1])
+    for i in range(len(keys) - 1):
+        gap = np.int64(keys[i + 1]) - np.int64(keys[i])
+        nearest = min(nearest, gap) if gap > 1 else nearest
+    while nearest >> scale[SHIFT] > 1 and len(cuts) << scale[SHIFT] < 1 << 30:  # a guess must fit
+        scale[SHIFT] += 1
+    scale[BUCKETS] = (keys[-1] >> scale[SHIFT]) + 1
 
 
 @device(inline=True)
@@ -100,44 +133,63 @@ def cell_bounds(ruler: int) -> tuple[In, In]:
 
 
 @device
-def find_cells(ruler: int, values: In, buckets: Out, out: Out) -> None:
-    """Write each value's cell to `out`, which is int32. `buckets` is uint32 scratch."""
+def find_cells(ruler: int, values: In, out: Out) -> bool:
+    """Write the cells of at most a block of values, as int32. True says that all are in a cell."""
     header = array_at(ruler, _HEADER, np.int64)
-    if bits_float(header[_DOUBT]) < _EVEN and _divide(header, values, out):
-        return
-    slots, scale = header[_SLOTS], header[_SCALE:]
+    even = header[_DOUBT] < _EVEN
+    if even and _divide(header, values, out):
+        return True
+    slots, buckets, shift = header[_SLOTS], header[_SCALE + BUCKETS], header[_SCALE + SHIFT] & 31
+    address = ruler + 8 * (_HEADER + 2 * slots + 2 * header[_CELLS])
+    keys = on_stack(BLOCK, np.uint32)[: len(values)]
+    find_keys(header[_SCALE:], values, 0, 0, keys)
+    guesses = array_at(address, buckets, np.uint32)
+    if not even and header[_GUESSES] and _look_up(guesses, shift, header[_CELLS], keys, out):
+        return True
     cuts = array_at(ruler + 8 * _HEADER, slots, np.float64)
     cells = array_at(ruler + 8 * (_HEADER + slots), slots, np.int64)
-    address = ruler + 8 * (_HEADER + 2 * slots + 2 * header[_CELLS])
-    first = array_at(address, scale[BUCKETS] + 1, np.uint32)
-    find_buckets(scale, values, buckets)
+    firsts = array_at(address + 4 * buckets, buckets + 1, np.uint32)
     for i in range(len(values)):
-        x, slot = values[i], np.uint64(first[buckets[i]])
+        x, bucket = values[i], np.uint32(keys[i] >> shift)
+        slot = np.uint64(firsts[bucket])
         slot += np.uint64(x > cuts[slot])
         if x > cuts[slot]:  # rare: several cuts share the bucket
-            slot = _bisect(cuts, x, slot, np.uint64(first[buckets[i] + 1]))
+            slot = np.uint64(first_at_least(cuts, firsts[bucket], firsts[bucket + 1] + 1, x))
         out[i] = cells[slot]
+    for i in range(len(values)):
+        out[i] = out[i] if values[i] == values[i] else MISSING
+    return False
 
 
 @device(inline=True)
-def _bisect(cuts: In, x: float, below: np.uint64, above: np.uint64) -> np.uint64:
-    """Return the first cut that is at least x, given ``cuts[below] < x <= cuts[above]``."""
-    while above - below > np.uint64(1):
-        middle = (below + above) >> np.uint64(1)
-        below, above = (middle, above) if x > cuts[middle] else (below, middle)
-    return above
+def first_at_least(bounds: In, start: int, stop: int, x: float) -> int:
+    """Return the first of some sorted bounds that reaches x, or the last, without a branch."""
+    size = stop - start
+    while size > 1:
+        half = size >> 1
+        start += half * (bounds[np.uint64(start + half - 1)] < x)
+        size -= half
+    return start
 
 
 @device(inline=True)
 def _divide(header: In, values: In, out: Out) -> bool:
-    """Find cells on even edges by arithmetic; return whether every one of them is certain."""
     origin, density = bits_float(header[_ORIGIN]), bits_float(header[_DENSITY])
-    doubt, end = bits_float(header[_DOUBT]) + 2.0**-52, np.float64(header[_CELLS])
-    certain = True
+    doubt, last, nearest = header[_DOUBT], np.uint32(0), np.uint32(0xFFFFFFFF)
     for i in range(len(values)):
-        place = (values[i] - origin) * density
-        place = place if place > 0.0 else 0.0
-        place = place if place < end else end
-        certain &= abs(place - np.rint(place)) > doubt
-        out[i] = np.int32(place)
-    return certain
+        bits = float_bits(multiply_add(values[i] - origin, density, _FIXED_POINT))
+        out[i] = cell = np.uint32((bits >> 32) - _FIRST_CELL)
+        last, nearest = max(last, cell), min(nearest, np.uint32(bits + doubt))
+    return bool((last < header[_CELLS]) & (nearest > 2 * doubt))
+
+
+@device(inline=True)
+def _look_up(guesses: In, shift: int, m: int, keys: In, out: Out) -> bool:
+    for i in range(len(keys)):
+        out[i] = guesses[np.uint32(keys[i] >> shift)] + keys[i]
+    last, nearest, fraction = np.uint32(0), np.uint32(0), np.uint32((1 << shift) - 1)
+    for i in range(len(keys)):
+        guess = np.uint32(out[i])
+        out[i] = cell = np.uint32(guess >> shift)
+        last, nearest = max(last, cell), max(nearest, np.uint32(guess & fraction))
+    return bool((last < m) & (nearest < fraction))

@@ -10,12 +10,14 @@ import numpy as np
 from mmgrid_kernels.intrinsics import atomic_add, prefetch
 from mmgrid_kernels.jit import Out, device, kernel, share
 
-_CACHED_CELLS = 1 << 19
+_CACHED_CELLS = 1 << 21
 _AHEAD = 48
+# A loop of this constant length is unrolled.
+_GROUP = 8
 _CELLS_PER_PAGE = 512
 
 
-@device
+@device(inline=True)
 def add(private: Out, totals: Out, task: int, indices: Out) -> None:
     """Count a block of indices, each of which the caller has checked to be in the table."""
     if task >= len(private):
@@ -30,8 +32,12 @@ def add(private: Out, totals: Out, task: int, indices: Out) -> None:
     for i in range(ahead):
         prefetch(table, later[i])
         increment(table, totals, indices[i])
-    for index in indices[ahead:]:
-        increment(table, totals, index)
+    rest = len(indices) - (len(indices) - ahead) % _GROUP
+    for group in range(ahead, rest, _GROUP):
+        for i in range(_GROUP):
+            increment(table, totals, indices[np.uint64(group + i)])
+    for i in range(rest, len(indices)):
+        increment(table, totals, indices[i])
 
 
 @device(inline=True)

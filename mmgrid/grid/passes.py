@@ -105,7 +105,7 @@ def first_ranks(fold: Fold, survey: Survey, wanted: Mapping[str, int]) -> dict[s
         _layout(samples[name], min(_BUCKETS_PER_RANK * wanted[name], most)) for name in wanted
     ]
     scales, pivots = zip(*layouts, strict=True)
-    slots = [(scale[BUCKETS] + 1) * (3 if len(pivot) else 1) for scale, pivot in layouts]
+    slots = [scale[BUCKETS] * (3 if len(pivot) else 1) for scale, pivot in layouts]
     offsets = _offsets(slots)
     plan = quantiles.Buckets(
         np.array(scales), offsets, np.concatenate(pivots), _offsets(list(map(len, pivots)))
@@ -114,6 +114,8 @@ def first_ranks(fold: Fold, survey: Survey, wanted: Mapping[str, int]) -> dict[s
     found = fold(start, _BucketCounts.take, operator.add)
     counts = found.tally.counts()
     _require_same(counts.sum() == survey.rows * len(wanted))
+    for (least, greatest), sample in zip(found.extremes, samples.values(), strict=True):
+        _require_same(not len(sample) or least <= sample[0] <= sample[-1] <= greatest)
     return {
         name: Ranks(scales[j], counts[offsets[j] : offsets[j + 1]], pivots[j], found.extremes[j])
         for j, name in enumerate(wanted)
@@ -129,7 +131,7 @@ def _layout(sample: Floats, most_buckets: int) -> tuple[Integers, Floats]:
         return quantiles.make_scale(points, most_buckets), np.empty(0)
     scale = quantiles.make_scale(points, most_buckets // 2)
     by_frequency = distinct[np.diff(firsts, append=len(sample)).argsort()]
-    pivots = np.full(scale[BUCKETS] + 1, np.nan)
+    pivots = np.full(scale[BUCKETS], np.nan)
     pivots[_buckets_of(scale, by_frequency)] = by_frequency
     return scale, pivots
 
@@ -191,18 +193,17 @@ class _Need:
     """Some segments of one column, divided into those to gather and those to split."""
 
     def __init__(self, ranks: Ranks, chosen: Integers, columns: int) -> None:
-        self.ranks, self.chosen, self.part = ranks, chosen, ranks.narrow(chosen)
-        room = min(max(ranks.n * _GATHERED_SHARE, 1 << 18), _MOST_GATHERED / columns)
-        room = max(room, 32 * len(chosen))
-        size = self.part.size
+        room = max(ranks.n * _GATHERED_SHARE, 1 << 18, 128 * len(chosen))
+        room = max(min(room, _MOST_GATHERED / columns), 32 * len(chosen))
+        size = ranks.segments.size[chosen]
         self.gather = size <= (room if size.sum() <= room else room / len(chosen))
+        ranks.narrow(chosen[~self.gather])
+        self.ranks, self.chosen, self.part = ranks, chosen, ranks.segments.take(chosen)
         self.n_gathered, n_split = int(size[self.gather].sum()), int((~self.gather).sum())
         self.fan = min(max((1 << 16) // max(n_split, 1), 4), 1 << 12)
         self.n_pieces = self.fan * n_split
         self.shifts = np.empty(len(chosen), np.int64)
         quantiles.piece_shifts(self.part.low, self.part.high, self.fan, self.shifts)
-        self.wanted = np.zeros(ranks.scale[BUCKETS] + 1, np.uint8)
-        self.wanted[self.part.bucket] = 1
 
     def first_pieces(self, offset: int) -> Integers:
         return np.where(self.gather, -1, offset + self.fan * ((~self.gather).cumsum() - 1))
@@ -222,15 +223,21 @@ class _Need:
 def _refine(fold: Fold, needs: Mapping[str, _Need]) -> None:
     parts = list(needs.values())
     offsets = _offsets([need.n_pieces for need in parts])
+    starts = _offsets([need.ranks.scale[BUCKETS] for need in parts])
+    buckets = np.concatenate([need.part.bucket + starts[j] for j, need in enumerate(parts)])
+    wanted = np.zeros(starts[-1] + 1, np.uint8)
+    wanted[buckets] = 1
     plan = quantiles.Ranges(
         np.array([need.ranks.scale for need in parts]),
-        np.concatenate([need.wanted for need in parts]),
-        _offsets([len(need.wanted) for need in parts]),
+        starts,
+        wanted,
+        np.arange(len(buckets) + 1, dtype=np.int32).repeat(
+            np.diff(buckets, prepend=-1, append=starts[-1])
+        ),
         np.concatenate([need.part.low for need in parts]),
         np.concatenate([need.part.high for need in parts]),
         np.concatenate([need.first_pieces(offsets[j]) for j, need in enumerate(parts)]),
         np.concatenate([need.shifts for need in parts]),
-        _offsets([len(need.chosen) for need in parts]),
     )
     expected = [need.n_gathered for need in parts]
     start = functools.partial(_Siftings, list(needs), plan, expected, offsets[-1])

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from mmgrid._sorting import sort_in_place
 from mmgrid_kernels import quantiles
 
 Floats = NDArray[np.float64]
@@ -39,6 +40,9 @@ class Segments(NamedTuple):
     high: Floats
     bucket: Integers
     gathered: NDArray[np.bool_]
+
+    def take(self, chosen: Integers) -> "Segments":
+        return Segments._make([field[chosen] for field in self])
 
 
 class SortedRanks:
@@ -133,17 +137,18 @@ class Ranks(SortedRanks):
             yield needed
         return None
 
-    def narrow(self, chosen: Integers) -> Segments:
-        """Return some segments with their exact bounds."""
-        part = Segments._make(field[chosen] for field in self.segments)
+    def narrow(self, chosen: Integers) -> None:
+        """Give some segments their exact bounds."""
+        if not len(chosen):
+            return
+        part = self.segments.take(chosen)
         quantiles.narrow(self.scale, part.bucket, part.low, part.high)
         self.segments.low[chosen], self.segments.high[chosen] = part.low, part.high
-        return part
 
     def learn(self, gathered: Integers, values: Floats, split: Integers, pieces: Segments) -> None:
         """Take in the values of some segments, and the pieces that replace others."""
         self.values = np.concatenate([self.values, values]) if len(self.values) else values
-        self.values.sort()
+        sort_in_place(self.values)
         segments = self.segments
         segments.gathered[gathered] = True
         if len(split):

@@ -19,10 +19,12 @@ from numpy.typing import ArrayLike, NDArray
 from mmgrid._limits import require_memory
 from mmgrid.markov.contexts import ContextCounts
 from mmgrid.markov.rows import Rows
-from mmgrid_kernels import divergence, jit
+from mmgrid_kernels import distances, divergence, jit
 
 #: Merging measures every pair of distinct rows a few times: this many take minutes.
 MAX_MERGED_ROWS = 200_000
+# A larger table of c ln c leaves the cache, and logarithms are then quicker.
+_MOST_TABULATED = 1 << 18
 
 
 def distance_matrix(
@@ -54,19 +56,22 @@ def distance_matrix(
     if not pairs:
         return np.empty(0)
     require_memory(
-        8 * pairs + 24 * states * size,
+        8 * pairs + 36 * states * size,
         f"the distances between {states:,} states on {size:,} symbols",
         "Lower the order, or call mg.partition(counts), which does not store them.",
     )
     columns = np.empty((size + 1, states))
     columns[:-1] = rows.dense().T
     columns[:-1].sum(axis=0, out=columns[-1])
-    terms, own, out = np.empty_like(columns), np.empty(states), np.empty(pairs)
-    divergence.own_terms(columns, terms, own)
-    scale = 1 / loss_limit(size, n)
+    terms = _tabulate(columns)
+    own, out = terms[:-1].sum(axis=0) - terms[-1], np.empty(pairs)
+    largest, wholes, table = 2 * columns[-1].max(), np.empty((0, 0), np.uint32), np.empty(0)
+    if largest < min(pairs, _MOST_TABULATED) and (columns == columns.round()).all():
+        wholes, table = columns.astype(np.uint32), _tabulate(np.arange(largest + 1))
+    given = columns, wholes, table, terms, own, 1 / loss_limit(size, n)
     for run in jit.slices(pairs, size):
         tasks = jit.tasks((run.stop - run.start) * size)
-        divergence.distances(tasks, columns, terms, own, scale, run.start, out[run])
+        distances.distances(tasks, *given, run.start, out[run])
     return out
 
 
@@ -143,6 +148,12 @@ def merge(rows: Rows, limit: float) -> NDArray[np.int64]:
             f'different proportions, not {pool.size[0]:,}. Lower the order, or use method="greedy".'
         )
     return _group(divergence.merge, pool, limit)
+
+
+def _tabulate(counts: NDArray[np.float64]) -> NDArray[np.float64]:
+    terms = np.empty(counts.shape)
+    distances.tabulate(counts.ravel(), terms.ravel())
+    return terms
 
 
 def _group(advance: Callable[..., bool], pool: divergence.Pool, limit: float) -> NDArray[np.int64]:
