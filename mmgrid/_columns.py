@@ -5,18 +5,18 @@ becomes integer codes beside a tuple of labels.
 """
 
 import dataclasses
+import itertools
 import numbers
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mmgrid._labels import Labels, factorise, is_missing_type, is_number_type, merge_labels, tidy
+from mmgrid._labels import Labels, factorise, is_missing_type, is_number_type, number_by_bytes, tidy
+from mmgrid._threaded import map_on_threads
 from mmgrid_kernels.columns import LARGEST_EXACT
-
-__all__ = ["Column", "as_column", "as_columns", "default_names", "has_names", "merge_labels"]
 
 # An array with more columns than this, and than rows, was meant the other way round.
 _MOST_COLUMNS = 64
@@ -72,7 +72,10 @@ def as_columns(data: Any, names: Sequence[str] | None = None) -> tuple[Column, .
     """
     if (named := _named_columns(data)) is not None:
         keys, fetch = named
-        columns = tuple(as_column(fetch(key), str(key)) for key in _select(keys, names))
+        keys = _select(keys, names)
+        parts: Sequence[Any] = list(map(fetch, keys))
+        work = len(data) * len(keys) if _is_frame(data) else 0  # text is slow to encode
+        columns = tuple(map_on_threads(as_column, work, parts, list(map(str, keys))))
     else:
         parts = _positional_columns(data)
         if names is None:
@@ -144,7 +147,7 @@ def _named_columns(data: Any) -> tuple[Sequence[Any], Callable[[Any], Any]] | No
     return frame.columns, frame.to_native().__getitem__
 
 
-def _select(keys: Sequence[Any], names: Sequence[str] | None) -> Iterable[Any]:
+def _select(keys: Sequence[Any], names: Sequence[str] | None) -> Sequence[Any]:
     by_name = {str(key): key for key in keys}
     if len(by_name) < len(keys):
         raise ValueError(f"columns need distinct names, but they are {list(map(str, keys))}")
@@ -284,11 +287,15 @@ def _from_polars(series: Any, name: str) -> Column:
     pl, dtype = sys.modules["polars"], series.dtype
     if dtype.is_temporal():
         raise _time_error(name, dtype)
-    if dtype in (pl.String, pl.Categorical, pl.Enum):
-        if dtype != pl.Enum:
-            series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String).sort()))
+    if dtype == pl.Enum:
         codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-        return Column(name, codes, tuple(series.dtype.categories), declared=dtype != pl.String)
+        return Column(name, codes, tuple(dtype.categories), declared=True)
+    if dtype in (pl.String, pl.Categorical):
+        # Numbering hashes and checking the result takes a quarter of the time of a cast to Enum.
+        for seed in itertools.count():
+            codes, examples = number_by_bytes(series.hash(seed).to_numpy())
+            if (found := series.gather(examples)).gather(codes).equals(series):
+                return Column(name, *tidy(codes, found.to_list()), declared=dtype != pl.String)
     if dtype == pl.Boolean or dtype.is_integer():
         missing = series.is_null().to_numpy() if series.null_count() else None
         filled = series if missing is None else series.fill_null(strategy="zero")

@@ -84,7 +84,7 @@ def factorise(array: NDArray[Any]) -> tuple[NDArray[np.int32], Labels]:
         array = array.astype(object)
     if len(array) < _FEW or array.itemsize == 0:
         return _factorise_items(array.tolist())
-    codes, examples = _number_by_bytes(np.ascontiguousarray(array))
+    codes, examples = number_by_bytes(np.ascontiguousarray(array))
     recoding, labels = _factorise_items(array[examples].tolist())
     return recoding.take(codes, mode="wrap"), labels
 
@@ -96,10 +96,10 @@ def _factorise_items(items: list[Any]) -> tuple[NDArray[np.int32], Labels]:
     return tidy(np.fromiter(map(places.__getitem__, items), np.intp, len(items)), found)
 
 
-def _number_by_bytes(array: NDArray[Any]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+def number_by_bytes(array: NDArray[Any]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
     """Return a code for each item and an example of each code. Objects compare by address."""
     word = next(size for size in (8, 4, 1) if array.itemsize % size == 0)
-    rows = np.frombuffer(array.data, f"u{word}").reshape(len(array), -1)
+    rows = np.frombuffer(array.data, f"u{word}").reshape(len(array), array.itemsize // word)
     codes, examples = np.empty(len(array), np.int32), np.empty(1 << 10, np.int64)
     row = found = 0
     for part in jit.slices(len(array), 8 * rows.shape[1]):

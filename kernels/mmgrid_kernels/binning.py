@@ -9,12 +9,13 @@ import numpy as np
 
 from mmgrid_kernels import tally
 from mmgrid_kernels.columns import BLOCK, read_block
-from mmgrid_kernels.intrinsics import on_stack
+from mmgrid_kernels.intrinsics import on_stack, prefetch
 from mmgrid_kernels.jit import In, Out, device, kernel, share
 from mmgrid_kernels.rulers import MISSING, cell_bounds, cell_count, find_cells
 
 # Rows indexed before they are tallied; the tally's prefetching wants a long run.
 _RUN = 16 * BLOCK
+_AHEAD = 32
 
 
 @kernel(parallel=True)
@@ -76,10 +77,12 @@ def add_weights(indices: In, weights: In, totals: Out) -> bool:
 
     They are added in the order of the rows, so that no sum depends on the number of threads.
     """
+    for i in range(len(indices)):
+        prefetch(totals, indices[np.uint64(min(i + _AHEAD, len(indices) - 1))])
+        totals[np.uint32(indices[i])] += weights[i]
     off = False
     for i in range(len(indices)):
-        totals[np.uint32(indices[i])] += weights[i]
-        off |= indices[i] == len(totals) - 2
+        off |= indices[i] == np.int32(len(totals) - 2)
     return off
 
 

@@ -15,10 +15,11 @@ and each window later stands for its last two words.
 import numpy as np
 
 from mmgrid_kernels import tally
+from mmgrid_kernels.intrinsics import on_stack
 from mmgrid_kernels.jit import In, Out, device, kernel, share
 
 LIMB_BITS = 63
-_BLOCK = 2048
+_BLOCK = 8192
 
 
 @kernel(parallel=True)
@@ -39,8 +40,8 @@ def count_cells(
 def _count_run(
     codes: In, order: int, size: int, windows: int, private: Out, totals: Out, task: int
 ) -> None:
-    buffer, pairs = np.empty(_BLOCK, np.uint32), np.zeros(_BLOCK // 2 + order + 1, np.int16)
-    weights, pair_weights = np.zeros(order + 3, np.uint32), np.zeros(order + 4, np.uint32)
+    buffer, pairs = on_stack(_BLOCK, np.uint32), on_stack(_BLOCK, np.int16)
+    weights, pair_weights = np.zeros(order + 4, np.uint32), np.zeros(order + 4, np.uint32)
     weights[order], weight, first_cell = 1, 1, 0
     for lag in range(order):
         weight *= size
@@ -73,11 +74,12 @@ def _count_run(
 def _add_weighted(codes: In, order: int, weights: In, offset: int, cells: Out) -> None:
     """Index every word as if it had no gap. A weighted sum vectorises; a rolling one does not."""
     cells[:] = offset
-    for lag in range(0, order + 1, 3):
-        a, b, c = codes[lag:], codes[min(lag + 1, order) :], codes[min(lag + 2, order) :]
-        a_weight, b_weight, c_weight = weights[lag], weights[lag + 1], weights[lag + 2]
+    for lag in range(0, order + 1, 4):
+        a, b = codes[lag:], codes[min(lag + 1, order) :]
+        c, d = codes[min(lag + 2, order) :], codes[min(lag + 3, order) :]
+        u, v, w, x = weights[lag], weights[lag + 1], weights[lag + 2], weights[lag + 3]
         for i in range(len(cells)):
-            cells[i] += a[i] * a_weight + b[i] * b_weight + c[i] * c_weight
+            cells[i] += a[i] * u + b[i] * v + c[i] * w + d[i] * x
 
 
 @device

@@ -1,9 +1,22 @@
-"""Rows of a compressed sparse table, written out in full and in another order."""
+"""A table to and from compressed sparse rows."""
+
+import numpy as np
 
 from mmgrid_kernels.intrinsics import prefetch
 from mmgrid_kernels.jit import In, Out, device, kernel, share
 
 _AHEAD = 12
+
+
+@kernel
+def compress(table: In, starts: Out, symbols: Out, values: Out) -> None:
+    """List the entries that are not zero. `symbols` and `values` need room for one more."""
+    found = np.uint64(0)
+    for row in range(len(table)):
+        for symbol in range(table.shape[1]):
+            symbols[found], values[found] = symbol, table[row, symbol]
+            found += np.uint64(table[row, symbol] != 0)
+        starts[row + 1] = found
 
 
 @kernel(parallel=True)

@@ -17,7 +17,7 @@ _GROUP = 8
 _CELLS_PER_PAGE = 512
 
 
-@device(inline=True)
+@device
 def add(private: Out, totals: Out, task: int, indices: Out) -> None:
     """Count a block of indices, each of which the caller has checked to be in the table."""
     if task >= len(private):

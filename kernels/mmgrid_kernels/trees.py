@@ -103,27 +103,22 @@ def laws_at(
     _laws_block(first, symbols, law_of, jumps, bits, reach, codes, offset + start, laws[start:stop])
 
 
-@device
-def _score_block(
-    starts: In, symbols: In, logs: In, log_floors: In, laws: In, codes: In, at_gap: float, out: Out
-) -> None:
-    for t in range(len(out)):
-        if codes[t] < 0:
-            out[t] = at_gap
-        else:
-            law = np.uint64(laws[t])
-            entry = _find(symbols, starts[law], starts[law + np.uint64(1)], codes[t])
-            out[t] = logs[entry] if entry >= 0 else log_floors[law]
-
-
 @kernel(parallel=True)
 def score(
-    task: int, tasks: int, starts: In, symbols: In, logs: In, log_floors: In,
+    task: int, tasks: int, starts: In, symbols: In, logs: In, log_floors: In, table: In,
     laws: In, codes: In, at_gap: float, out: Out,
 ) -> None:  # fmt: skip
-    """Look up the log-probability of each code under its law."""
-    a, b = share(len(out), task, tasks)
-    _score_block(starts, symbols, logs, log_floors, laws[a:b], codes[a:b], at_gap, out[a:b])
+    """Look up the log-probability of each code under its law: in `table`, unless that is empty."""
+    start, stop = share(len(out), task, tasks)
+    for t in range(np.uint64(start), np.uint64(stop)):
+        law = np.uint64(np.uint32(laws[t]))
+        if codes[t] < 0:
+            out[t] = at_gap
+        elif len(table):
+            out[t] = table[law, np.uint32(codes[t])]
+        else:
+            entry = _find(symbols, starts[law], starts[law + np.uint64(1)], codes[t])
+            out[t] = logs[entry] if entry >= 0 else log_floors[law]
 
 
 @device(inline=True)

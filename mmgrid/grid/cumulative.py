@@ -13,7 +13,7 @@ import numpy as np
 
 from mmgrid._cells import Array, Cells, DenseCells
 from mmgrid._dense import around, bits, require_dense, strides
-from mmgrid._sorting import sort_in_place
+from mmgrid._threaded import sort_in_place
 from mmgrid.grid.axes import Axes
 from mmgrid_kernels import cumulative as kernels
 from mmgrid_kernels import dominance, jit

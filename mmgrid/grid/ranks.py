@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from mmgrid._sorting import sort_in_place
+from mmgrid._threaded import sort_in_place
 from mmgrid_kernels import quantiles
 
 Floats = NDArray[np.float64]

@@ -83,7 +83,7 @@ class Chain:
     def _score(self, codes: Codes, start: int, at_gap: float, out: Floats) -> Floats:
         laws = np.empty(len(out), np.int32)
         self._find_laws(codes, start, laws)
-        table = self.laws.rows.starts, self.laws.rows.symbols, *self.laws.logs
+        table = self.laws.rows.starts, self.laws.rows.symbols, *self.laws.logs, self.laws.log_table
         trees.score(jit.tasks(len(out)), *table, laws, codes[start : start + len(out)], at_gap, out)
         return out
 

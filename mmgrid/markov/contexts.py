@@ -24,6 +24,7 @@ from mmgrid.markov.sequences import PIECE, Encoded, Reader, sequence_chunks
 from mmgrid.markov.words import Shape, Words
 from mmgrid_kernels import jit
 from mmgrid_kernels.contexts import number_states
+from mmgrid_kernels.rows import look_up
 
 #: Counting takes time and memory in proportion to the order, and no data supports this much.
 MAX_ORDER = 1_000
@@ -175,11 +176,12 @@ class ContextCounts(Saved, Summarised):
         number_states(jit.tasks(contexts.size), contexts, size, places)
         seen = np.zeros(possible + 1, bool)
         seen[places] = True
-        if seen[:-1].all():
+        if len(present := np.flatnonzero(seen[:-1])) == possible:
             return places
-        ranks = seen.cumsum(dtype=np.int32) - 1
-        ranks[-1] = -1
-        return ranks.take(places).astype(np.int64)
+        ranks = np.full(possible + 1, -1)
+        ranks[present] = np.arange(len(present))
+        look_up(jit.tasks(len(places)), ranks, places)
+        return places
 
     @cached_property
     def _sparse(self) -> tuple[NDArray[Any], Rows]:

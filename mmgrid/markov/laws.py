@@ -18,6 +18,8 @@ from mmgrid_kernels import trees
 
 Floats = NDArray[np.float64]
 
+_SMALL_TABLE = 1 << 16
+
 
 @dataclass(frozen=True, eq=False)
 class Laws:
@@ -61,6 +63,16 @@ class Laws:
         """The log-probability of each entry's symbol, and of any other under each law."""
         with np.errstate(divide="ignore"):
             return np.log(self.excess + self.floors[self.owners]), np.log(self.floors)
+
+    @cached_property
+    def log_table(self) -> Floats:
+        """The same as a table of laws by symbols; without rows if it would be mostly floors."""
+        size, (logs, log_floors) = self.rows.alphabet_size, self.logs
+        if len(self) * size > max(4 * len(logs), _SMALL_TABLE):
+            return np.empty((0, size))
+        table = log_floors.repeat(size).reshape(-1, size)
+        table[self.owners, self.rows.symbols] = logs
+        return table
 
     def entropies(self) -> Floats:
         logs, log_floors = self.logs

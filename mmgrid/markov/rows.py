@@ -19,9 +19,10 @@ class Rows(NamedTuple):
 
     @classmethod
     def from_dense(cls, table: NDArray[Any]) -> Self:
-        rows, symbols = np.nonzero(table)
-        starts = np.searchsorted(rows, np.arange(len(table) + 1))
-        return cls(starts, symbols.astype(np.int32), table[rows, symbols], table.shape[1])
+        room, starts = np.count_nonzero(table != 0) + 1, np.zeros(len(table) + 1, np.int64)
+        symbols, values = np.empty(room, np.int32), np.empty(room, table.dtype)
+        sparse_rows.compress(table, starts, symbols, values)
+        return cls(starts, symbols[:-1], values[:-1], table.shape[1])
 
     def dense(self, places: NDArray[np.int64] | None = None) -> NDArray[Any]:
         """Return the table with its zeros. `places` moves each row, or with -1 leaves it out."""

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmgrid._limits import require_memory
-from mmgrid._sorting import sort_in_place
 from mmgrid._tally import Tally, sum_rows
+from mmgrid._threaded import sort_in_place
 from mmgrid.markov.alphabet import code_dtype
 from mmgrid_kernels import contexts, jit
 

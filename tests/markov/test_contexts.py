@@ -13,7 +13,7 @@ import pytest
 
 import mmgrid as mg
 from mmgrid import _limits
-from mmgrid._sorting import sort_in_place
+from mmgrid._threaded import sort_in_place
 from mmgrid.markov import counter, sequences
 from mmgrid_kernels import jit
 from tests.markov import naive_contexts as naive

@@ -1,13 +1,27 @@
-"""Sorting on several threads. NumPy's vectorised sort beats any that Numba can compile."""
+"""Other libraries' work on several threads, such as NumPy's sort, which beats any in Numba."""
 
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
 from mmgrid_kernels import jit
 
 _WORTH_A_THREAD = 1 << 16
+
+
+Result = TypeVar("Result")
+
+
+def map_on_threads(
+    function: Callable[..., Result], work: int, *items: Sequence[Any]
+) -> list[Result]:
+    """Do ``map`` for a function that releases the GIL, and takes `work` steps in all."""
+    if work < 16 * _WORTH_A_THREAD or (tasks := min(jit.tasks(work), len(items[0]))) < 2:
+        return list(map(function, *items))
+    with ThreadPoolExecutor(tasks) as threads:
+        return list(threads.map(function, *items))
 
 
 def sort_in_place(values: NDArray[Any], tasks: int | None = None) -> None:
