@@ -86,18 +86,27 @@ class ExtraMemory(Study):
 
 
 class HeavyTails(Study):
-    """Worst error of the default breaks, 100 bins, over 1e6 values of each of several laws."""
+    """Error of the default breaks on 1e6 values in 100 bins; the median of nine samples."""
 
-    laws = (stats.lognorm(1), stats.lognorm(2), stats.pareto(2), stats.weibull_min(0.5))
-    cases = {"mean": {"p": None}, "99.9% quantile": {"p": 0.999}}
-    targets = {"mean": "at most 1", "99.9% quantile": "at most 3"}
+    laws = {
+        "lognormal, sigma 1": stats.lognorm(1),
+        "lognormal, sigma 2": stats.lognorm(2),
+        "Pareto, index 2": stats.pareto(2),
+        "Weibull, shape 0.5": stats.weibull_min(0.5),
+    }
+    cases = {
+        f"{name}: {figure}": {"law": law, "p": p}
+        for name, law in laws.items()
+        for figure, p in (("mean", None), ("99.9% quantile", 0.999))
+    }
+    targets = {case: "at most 1" if case.endswith("mean") else "at most 3" for case in cases}
     unit = "%"
 
-    def measure(self, p):
+    def measure(self, law, p):
         errors = []
-        for law in self.laws:
-            values = law.rvs(sized(10**6), random_state=np.random.default_rng(0))
+        for seed in range(sized(9, 1)):
+            values = law.rvs(sized(10**6), random_state=np.random.default_rng(seed))
             grid = mg.Grid.from_data(values, bins=100)
             ours = grid.mean("x1") if p is None else grid.quantile("x1", p)
             errors.append(ours / (values.mean() if p is None else np.quantile(values, p)) - 1)
-        return 100 * np.abs(errors).max()
+        return 100 * np.median(np.abs(errors))

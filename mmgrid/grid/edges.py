@@ -1,8 +1,9 @@
 """Where one column of numbers is cut, as a function of its order statistics.
 
 With N cells, ``"equal"`` edges divide the range evenly, ``"quantile"`` edges stand at the
-probabilities i / N, and ``"tails"`` edges at Phi(s Phi^-1(i / N)), which gives the tails finer
-cells. s is 2, or as much less, down to 1, as leaves five rows in the outer cells.
+probabilities i / N, and ``"tails"`` edges at Phi(s z_i), which gives the tails finer cells. s is 2,
+or as much less, down to 1, as leaves five rows in the outer cells. The z_i are Phi^-1(i / N), moved
+(s - 1) / 2 of the way to even spacing: their last steps are otherwise too long for a heavy tail.
 
 An *atom* is a value that fills more than a cell's share and far outnumbers both of its
 neighbours. It gets a point cell, and the other values share the other cells. Any other tie is taken
@@ -109,8 +110,10 @@ def _tail_probs(bins: int, rows: int) -> Floats:
         return _even_probs(bins)
     from scipy.special import ndtr, ndtri
 
-    scores = ndtri(_even_probs(bins))
-    return ndtr(min(ndtri(_ROWS_IN_A_TAIL / rows) / scores[1], 2) * scores)
+    scores = ndtri(_even_probs(bins)[1:-1])
+    stretch = min(ndtri(_ROWS_IN_A_TAIL / rows) / scores[0], 2)
+    scores += (stretch - 1) / 2 * (np.linspace(scores[0], scores[-1], bins - 1) - scores)
+    return np.concatenate([[0], ndtr(stretch * scores), [1]])
 
 
 def _atoms(ranks: SortedRanks, bins: int) -> Question[Runs]:

@@ -21,6 +21,7 @@ from mmgrid.markov.suffixes import Labels, Suffixes
 from mmgrid_kernels import descriptions
 from mmgrid_kernels.suffixes import INNER
 
+MOST_PSEUDO_COUNT = 2.0
 _HALF = np.array([0.5])
 
 
@@ -119,4 +120,4 @@ def _dirichlet(
 @functools.lru_cache(maxsize=16)
 def _pseudo_counts(alphabet_size: int) -> NDArray[np.float64]:
     """Return the pseudo-counts to try: 2, 1, 1/2, ... down to 1/A."""
-    return 2 * 0.5 ** np.arange(max(alphabet_size, 2).bit_length() + 1)
+    return MOST_PSEUDO_COUNT * 0.5 ** np.arange(max(alphabet_size, 2).bit_length() + 1)

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmgrid.markov.description import (
+    MOST_PSEUDO_COUNT,
     Description,
     describe,
     label_prices,
@@ -69,7 +70,8 @@ def search(suffixes: Suffixes) -> tuple[Suffixes, Description]:
         if (start := describe(suffixes, labels)).length not in tried:
             tried.add(start.length)
             best = shortest(best, start, _refine(suffixes, start, best.length))
-    return suffixes, best
+    # The parts were chosen to look pure on these very counts, so fresh symbols need more smoothing.
+    return suffixes, best._replace(pseudo_count=min(2 * best.pseudo_count, MOST_PSEUDO_COUNT))
 
 
 def group_by_mode(suffixes: Suffixes, depth: int) -> Labels:

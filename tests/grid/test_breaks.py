@@ -76,13 +76,15 @@ def test_tails_leave_five_rows_in_the_outer_cells(n, bins):
     assert counts[0] == counts[-1] == min(5, n // bins)
 
 
-def test_tails_stretch_normal_scores_by_two():
-    values = sample("uniform", 100_000)
-    probs = stats.norm.cdf(2 * stats.norm.ppf(np.linspace(0, 1, 11)))
+def test_tails_stretch_normal_scores_by_two_and_half_even_them():
+    values, scores = sample("uniform", 100_000), stats.norm.ppf(np.arange(1, 10) / 10)
+    probs = [0, *stats.norm.cdf(scores + np.linspace(scores[0], scores[-1], 9)), 1]
     assert_allclose(axis_of(values, bins=10).edges, np.quantile(values, probs))
 
 
-@pytest.mark.parametrize("law", [stats.lognorm(1), stats.pareto(2.5), stats.weibull_min(0.5)])
+@pytest.mark.parametrize(
+    "law", [stats.lognorm(1), stats.lognorm(2), stats.pareto(2.5), stats.weibull_min(0.5)]
+)
 def test_defaults_keep_the_mean_and_far_quantiles_of_heavy_tails(law):
     values = law.rvs(10**6, random_state=np.random.default_rng(0))
     grid = mg.Grid.from_data(values, bins=100)
