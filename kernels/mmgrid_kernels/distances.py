@@ -7,6 +7,7 @@ from mmgrid_kernels.intrinsics import on_stack
 from mmgrid_kernels.jit import In, Out, device, kernel, share
 
 _TILE = 512  # rows whose running sums stay in the first-level cache
+_ROUNDING = 2.0**-48  # of the largest terms; a smaller loss is that of equal proportions
 
 
 @kernel
@@ -45,8 +46,10 @@ def distances(
                 )
             elif count > 0:
                 _add_computed(count, columns[symbol, other:], before, sign, sums[:size])
+        largest = terms[totals, other:]
         for i in range(size):
-            out[np.uint64(done + i)] = sums[i] * scale if sums[i] > 0 else 0.0
+            noise = _ROUNDING * (abs(terms[totals, row]) + abs(largest[i]))
+            out[np.uint64(done + i)] = sums[i] * scale if sums[i] > noise else 0.0
         other += size
         done += size
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmgrid._archive import Record, Saved
-from mmgrid._cells import Cells, DenseCells
+from mmgrid._dense import MOST_AXES
 from mmgrid._display import Summarised
 from mmgrid._limits import require_memory
 from mmgrid.grid.axes import Axes
@@ -31,13 +31,10 @@ from mmgrid.markov.refinement import Parts
 from mmgrid.markov.selection import Options, fit_coupling
 from mmgrid.markov.sequences import Sequences
 from mmgrid.markov.series import Series, encode_columns, encode_pieces, learn_series
+from mmgrid.markov.spread import Spread
 
 Floats = NDArray[np.float64]
 
-# A grid in real units gets about this many cells, but never fewer than so many an axis.
-_GRID_CELLS = 1 << 22
-_FEWEST_AXIS_CELLS = 12
-_MOST_TABLE_AXES = 63
 _SHOWN = 12
 
 
@@ -56,8 +53,8 @@ class MixedMarkov(Saved, Summarised):
     array([0.1, 0.9])
     """
 
-    def __init__(self, series: tuple[Series, ...], coupling: Coupling) -> None:
-        self._series, self._coupling = series, coupling
+    def __init__(self, spread: Spread, coupling: Coupling) -> None:
+        self._series, self._spread, self._coupling = spread.series, spread, coupling
 
     @classmethod
     def fit(
@@ -125,8 +122,9 @@ class MixedMarkov(Saved, Summarised):
             bool(split),
             method,
         )
-        series, codes = learn_series(X, bins, alphabet, missing, progress)
-        return cls(series, fit_coupling(codes, [one.alphabet for one in series], options, progress))
+        series, codes, sample = learn_series(X, bins, alphabet, missing, progress)
+        coupling = fit_coupling(codes, [one.alphabet for one in series], options, progress)
+        return cls(Spread.fit(series, sample), coupling)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -214,8 +212,8 @@ class MixedMarkov(Saved, Summarised):
     def predict(self, history: Any, *, variables: Any = None) -> Grid:
         """Return the law of the next row as a `Grid`, in real units where a series was cut.
 
-        Each cell of a cut series is spread as its training values were. The arguments are those
-        of `predict_proba`; with more than three cut series, fewer cells describe each.
+        Within their cells, cut series are spread as the training rows were. The arguments are
+        those of `predict_proba`; with more than three cut series, fewer cells describe each.
 
         Examples
         --------
@@ -224,16 +222,10 @@ class MixedMarkov(Saved, Summarised):
         >>> round(float(m.predict(wind).sf([1.0, 0.5])), 1)  # exp(-1.25)
         0.3
         """
-        series = [self._series[i] for i in self._chosen(variables)]
-        room = _GRID_CELLS / math.prod(len(one.alphabet) for one in series if one.cut is None)
-        each = room ** (1 / max(sum(one.cut is not None for one in series), 1))
-        spreads = [one.spread(max(int(each), _FEWEST_AXIS_CELLS)) for one in series]
-        axes = Axes(axis for axis, _ in spreads)
+        chosen = self._chosen(variables)
+        axes, series = self._spread.axes(chosen), self._spread.conditions(chosen)
         _fitting(axes.shape)
-        cells: Cells = DenseCells(self.predict_proba(history, variables=variables))
-        for position, (_, shares) in enumerate(spreads):
-            cells = cells if shares is None else cells.transform(position, shares)
-        return Grid(cells, axes)
+        return self._spread.grid(self.predict_proba(history, variables=series), series, axes)
 
     def forecast(
         self, history: Any, steps: int, *, variables: Any = None, paths: int = 2000, rng: Any = None
@@ -317,10 +309,8 @@ class MixedMarkov(Saved, Summarised):
         self._require_paths(count, n)
         window, rng = self._window(history), np.random.default_rng(rng)
         codes = self._walker.simulate(np.broadcast_to(window, (count, *window.shape)), n, rng)
-        values = [one.decode(codes[:, i, self.order :], rng) for i, one in enumerate(self._series)]
-        kinds = {column.dtype.kind for column in values}
-        exact = len(kinds) == 1 or (kinds == {"i", "f"} and _fit_floats(self._series))
-        rows = np.stack(values, axis=-1, dtype=None if exact else object)
+        lines = codes[:, :, self.order :].transpose(1, 0, 2).reshape(len(self._series), -1)
+        rows = self._spread.values(lines, rng).reshape(count, n, len(self._series))
         return rows[0] if paths is None else rows
 
     def __repr__(self) -> str:
@@ -385,7 +375,7 @@ class MixedMarkov(Saved, Summarised):
         )
 
     def _record(self) -> Record:
-        return {"series": [one.record() for one in self._series], **self._coupling.record()}
+        return self._spread.record() | self._coupling.record()
 
     @classmethod
     def _restore(cls, record: Record) -> Self:
@@ -394,7 +384,7 @@ class MixedMarkov(Saved, Summarised):
         series = tuple(Series.restore(one, chain.alphabet) for one, chain in pairs)
         if len({one.name for one in series}) < len(series):
             raise ValueError("two series have one name")
-        return cls(series, coupling)
+        return cls(Spread.restore(series, record["clusters"]), coupling)
 
 
 def _fitting(shape: Any) -> tuple[int, ...]:
@@ -402,13 +392,9 @@ def _fitting(shape: Any) -> tuple[int, ...]:
     what = f"a table of {len(shape)} axes and 10^{sum(math.log10(n or 1) for n in shape):.1f} cells"
     way_out = "Name the series that you need: variables=['x1', 'x2']."
     require_memory(24 * math.prod(shape), what, way_out)
-    if len(shape) > _MOST_TABLE_AXES:
+    if len(shape) > MOST_AXES:
         raise ValueError(f"{what} has more axes than an array can. {way_out}")
     return tuple(shape)
-
-
-def _fit_floats(series: tuple[Series, ...]) -> bool:
-    return all(float(label) == label for one in series for label in one.alphabet)
 
 
 def _brief(chain: PartitionMarkov, symbol: str) -> str:

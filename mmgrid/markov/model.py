@@ -225,7 +225,7 @@ class PartitionMarkov(Saved, Summarised):
         --------
         >>> m = mg.PartitionMarkov.fit("aab" * 50)
         >>> m.predict_proba("baa").round(2), m.predict_proba("a").round(2)
-        (array([0.01, 0.99]), array([0.5, 0.5]))
+        (array([0.02, 0.98]), array([0.5, 0.5]))
         """
         chain = self._chain
         return chain.laws.row(chain.law_of[chain.node_after(self._recent(history))])

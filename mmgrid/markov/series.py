@@ -1,7 +1,6 @@
-"""Several series side by side: from tables, chunks and recordings to codes, and back."""
+"""Several series side by side: from tables, chunks and recordings to codes."""
 
 import dataclasses
-import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
@@ -25,6 +24,7 @@ from mmgrid.markov.symbols import Symbols
 _PIECE = 1 << 20
 _PIECE_VALUES = 1 << 22
 _PROBE = 1 << 10
+_SAMPLE = 1 << 13
 # A series may have this many symbols whatever they look like.
 _FEW_SYMBOLS = 32
 _NO_ENDS = np.empty(0, np.int64)
@@ -38,20 +38,6 @@ class Series:
     alphabet: Alphabet
     cut: Cut | None = None
     missing: tuple[Any, ...] = ()
-
-    def decode(self, codes: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
-        return self.alphabet.decode(codes) if self.cut is None else self.cut.draw(codes, rng)
-
-    def spread(self, cells: int) -> tuple[Axis, NDArray[np.float64] | None]:
-        """Return the axis of an answer, and each symbol's shares of its cells if they differ."""
-        return self._labelled if self.cut is None else self.cut.spread(cells)
-
-    @functools.cached_property
-    def _labelled(self) -> tuple[Axis, NDArray[np.float64] | None]:
-        labels = self.alphabet.labels
-        if not are_numbers(labels) or list(labels) == sorted(labels):
-            return Axis(self.name, labels=labels), None
-        return Axis(self.name, labels=sorted(labels)), np.eye(len(labels))[:, np.argsort(labels)]
 
     def record(self) -> Record:
         cut = None if self.cut is None else self.cut.record()
@@ -109,8 +95,11 @@ def encode_pieces(data: Any, series: Sequence[Series]) -> Iterator[tuple[NDArray
 
 def learn_series(
     data: Any, bins: Any, alphabet: Any, missing: Any, progress: bool
-) -> tuple[tuple[Series, ...], NDArray[Any]]:
-    """Find each column's symbols or cells, and return all of the data as (series, times) codes."""
+) -> tuple[tuple[Series, ...], NDArray[Any], NDArray[Any]]:
+    """Find each column's symbols or cells.
+
+    Also return all of the data as (series, times) codes, and the fine cells of some of its rows.
+    """
     if bins is not None and (chunks := as_chunks(data)) is not None:
         chunks.require_repeatable("bins= needs several passes to find exact quantiles")
     first = next(pieces := read_pieces(data), None)
@@ -140,12 +129,12 @@ def learn_series(
     for learner, symbols, line in zip(learners, found, codes, strict=True):
         learner.write(symbols, line)
 
-    cuts = _cuts(data, names, gaps, coarse, rows)
+    cuts, sample = _cuts(data, names, gaps, coarse, rows)
     series = (
         Series(name, symbols, cuts.get(name), gaps if name in cuts else ())
         for name, symbols in zip(names, found, strict=True)
     )
-    return tuple(series), codes[:, :-1] if isinstance(data, Sequences) else codes
+    return tuple(series), codes[:, :-1] if isinstance(data, Sequences) else codes, sample
 
 
 class _Learner:
@@ -301,12 +290,15 @@ def _axes(
 
 def _cuts(
     data: Any, names: Sequence[str], gaps: tuple[Any, ...], coarse: dict[str, Axis], rows: int
-) -> dict[str, Cut]:
+) -> tuple[dict[str, Cut], NDArray[Any]]:
     fine = _axes(data, names, gaps, dict.fromkeys(coarse, min(8 + rows // 16, FINE_CELLS)), "tails")
     fine = {name: refine(axis, fine[name]) for name, axis in coarse.items()}
     counts = {name: np.zeros(len(axis), np.int64) for name, axis in fine.items()}
+    sample, step, seen = [np.empty((len(fine), 0), np.int8)], rows // _SAMPLE | 1, 0
     for columns in _chosen(data, names, gaps, fine) if fine else ():
-        for name, axis in fine.items():
-            (cells,) = cell_codes([axis], [columns[name]])
-            counts[name] += np.bincount(cells[cells != GAP], minlength=len(axis))
-    return {name: Cut(coarse[name], fine[name], counts[name]) for name in coarse}
+        cells = cell_codes(list(fine.values()), [columns[name] for name in fine])
+        for total, line in zip(counts.values(), cells, strict=True):
+            total += np.bincount(line + 1, minlength=len(total) + 1)[1:]
+        sample.append(cells[:, -seen % step :: step].copy())
+        seen += cells.shape[1]
+    return {name: Cut(coarse[name], fine[name], counts[name]) for name in coarse}, np.hstack(sample)

@@ -24,7 +24,8 @@ def test_the_length_is_that_of_coding_symbol_by_symbol(seed):
     x = np.where(rng.random(len(x)) < 0.03, None, x).tolist()
     model = fit(x, max_order=6)
     counts = naive.suffix_counts(x, 6, len(model.alphabet))
-    expected = naive.description_length(counts, model.parts, model.chain.laws.pseudo_count)
+    alphas = (0.25, 0.5, 1, 2)[len(model.alphabet) == 2 :]
+    expected = min(naive.description_length(counts, model.parts, alpha) for alpha in alphas)
     assert model.n_parts > 1
     assert found_length(x, 6) == pytest.approx(expected, abs=1e-6)
 
