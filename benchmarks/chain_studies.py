@@ -103,7 +103,10 @@ class AuthorsMerging(Study):
 
 
 class AuthorsSimulation(Study):
-    """Pairs of states that merging wrongly joins or parts, over six binary chains of order 5."""
+    """Pairs of states that merging wrongly joins or parts, over six binary chains of order 5.
+
+    The design and the targets are those of github.com/JEG-F/MPMM_EDC.
+    """
 
     unit = "share of pairs"
     cases = {

@@ -1,15 +1,13 @@
-"""Distances and partitions, against NumPy and the figures of the method's authors."""
+"""Distances and partitions, against NumPy."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
-from scipy.spatial.distance import pdist, squareform
-from scipy.special import xlogy
+from scipy.spatial.distance import squareform
 
 import mmgrid as mg
-from benchmarks.contexts import read_fasta
-from benchmarks.harness import Race, Study, data_file, sized
+from benchmarks.harness import Race, sized
 
 
 def draw_table(states, size, laws=8, visits=1000):
@@ -138,61 +136,3 @@ class Partitions(Race):
 
     def check(self, ours, theirs):
         np.testing.assert_array_equal(ours, np.unique(theirs, return_inverse=True)[1])
-
-
-class AuthorsFits(Study):
-    """Merging on real data, beside the R code of Santos, García and González-López."""
-
-    cases = {
-        f"{name}, {figure}": {"name": name, "figure": figure}
-        for name in ("pewee", "bnrf1EB")
-        for figure in ("parts", "log-likelihood")
-    }
-    targets = dict(zip(cases, ("5", "-332.5272", "5", "-5243.8218"), strict=True))
-
-    def measure(self, name, figure):
-        if name == "pewee":
-            counts = mg.count_contexts(np.loadtxt(data_file("pewee.csv"), int, skiprows=1), 4)
-        else:
-            counts = mg.count_contexts(read_fasta("bnrf1EB.fa"), 3)
-        labels = mg.partition(counts, method="merge")
-        pooled = np.eye(labels.max() + 1)[labels].T @ counts.counts
-        likelihood = xlogy(pooled, pooled / pooled.sum(axis=1, keepdims=True)).sum()
-        return len(pooled) if figure == "parts" else likelihood
-
-
-class AuthorsSimulation(Study):
-    """Share of pairs of states wrongly joined or apart, merging six binary chains of order 5.
-
-    The design and the targets are those of github.com/JEG-F/MPMM_EDC, which deals the 192 states
-    into parts once. Here each run deals them anew.
-    """
-
-    cases = {
-        f"{parts} parts, N = {length:,}": {"laws": np.linspace(low, high, parts), "length": length}
-        for parts, low, high in ((5, 0.4, 0.6), (10, 0.25, 0.7))
-        for length in (1000, 9000)
-    }
-    targets = dict(
-        zip(cases, ("near 0.3081", "near 0.1933", "near 0.2033", "near 0.1065"), strict=True)
-    )
-
-    def measure(self, laws, length):
-        return self.errors(laws, sized(length, 1000), sized(300, 2)).mean()
-
-    def errors(self, laws, length, runs):
-        rng = np.random.default_rng(0)
-        truth = rng.permuted(np.tile(np.arange(192) % len(laws), (runs, 1)), axis=1)
-        zero, first = laws[truth].ravel(), 32 * np.arange(6 * runs)
-        state, chains = rng.integers(32, size=6 * runs), np.empty((length, 6 * runs), np.uint8)
-        for row in chains:
-            row[:] = rng.random(len(row)) >= zero[first + state]
-            state = (2 * state + row) % 32
-        return np.array(list(map(self.error, truth, chains.T.reshape(runs, 6, length))))
-
-    def error(self, truth, chains):
-        counts = [mg.count_contexts(chain, 5, alphabet=[0, 1]) for chain in chains]
-        seen = [32 * i + np.ravel_multi_index(c.states.T, [2] * 5) for i, c in enumerate(counts)]
-        labels = mg.partition(np.vstack([c.counts for c in counts]), method="merge", n=chains.size)
-        apart = (pdist(parts[:, None]) > 0 for parts in (labels, truth[np.concatenate(seen)]))
-        return np.not_equal(*apart).mean()

@@ -160,6 +160,11 @@ def _select(keys: Sequence[Any], names: Sequence[str] | None) -> Sequence[Any]:
 
 def _positional_columns(data: Any) -> Sequence[Any]:
     if isinstance(data, Sequence) and not isinstance(data, str | bytes):
+        if len(data) and (isinstance(data[0], Mapping) or len(getattr(data[0], "shape", ())) == 2):
+            raise ValueError(
+                f"the data is a list of {type(data[0]).__name__}. For tables that continue one "
+                "another, pass mg.Chunks(data); for one record a row, pd.DataFrame(data)."
+            )
         if not (len(data) and isinstance(data[0], list | tuple | np.ndarray)):
             return [data]
         rows = np.array(data, object)

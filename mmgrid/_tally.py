@@ -1,5 +1,6 @@
 """Counting: in a dense table, or by distinct rows where a table would be mostly empty."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,21 @@ def group_rows(rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
             _, examples, keys = np.unique(pairs, return_index=True, return_inverse=True)
             first += 1
     return rows.take(examples, axis=0), keys
+
+
+def group_times(lines: Sequence[NDArray[Any]]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Group the times at which all lines of codes, from -1 up, agree, in order of those codes.
+
+    Return one time of each group, and each time's group. It is `group_rows` without transposing.
+    """
+    keys, span = np.zeros(len(lines[0]), np.int64), 1
+    for line in lines:
+        digits = int(line.max(initial=0)) + 2
+        if (span * digits) >> (63 - len(keys).bit_length()):
+            span = len(_rank(keys, span))
+        row_kernels.append_digit(jit.tasks(len(keys) / 2), line, digits, keys)
+        span *= digits
+    return _rank(keys, span), keys
 
 
 def sum_rows(

@@ -24,6 +24,7 @@ __all__ = ["breaks", "conditional", "contours", "distances", "level_sets"]
 
 #: A picture has about this many pixels a side.
 MAX_DRAWN_STATES = 4096
+_FEW_POINTS = 20
 
 _CURVES = {
     "density": "highest density",
@@ -234,6 +235,18 @@ def _draw_curves(g: Grid, curves: dict[str, list[Array]], ax: Any, style: dict[s
         # A row of NaN lifts the pen, so that all pieces share one colour and one entry.
         points = np.vstack([row for piece in pieces for row in (piece, [np.nan, np.nan])])[:-1]
         lone = {"marker": "o"} if len(points) == 1 else {}
-        ax.plot(*points.T, **{"label": label, "path_effects": [halo], **lone, **style})
+        options = {"label": label, "path_effects": [halo], **lone, **style}
+        # The view follows the points that a line is first given.
+        ax.plot(*_bend(points).T, **options)[0].set_data(*points.T)
     legend(ax)
     return ax
+
+
+def _bend(curve: Array) -> Array:
+    """Return a curve without the straight ends that follow a fitted margin far into its tail."""
+    steps = np.diff(curve, axis=0)
+    if not ((steps[:, 0] >= 0) & (steps[:, 1] <= 0)).all():
+        return curve
+    near = 1e-3 * np.ptp(curve, axis=0)
+    bent = ((abs(curve - curve[0]) > near) & (abs(curve - curve[-1]) > near)).all(axis=1)
+    return curve[bent] if bent.sum() > _FEW_POINTS else curve

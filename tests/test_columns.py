@@ -132,6 +132,8 @@ def test_rows_keep_their_types():
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "unique column names"),
         (pl.LazyFrame({"a": [1]}), "collect"),
         ({"a": [[1], [2]]}, "'a' must hold one number or one hashable"),
+        ([pd.DataFrame({"a": [1]})] * 2, r"list of DataFrame.*mg.Chunks"),
+        ([{"a": 1}, {"a": 2}], r"list of dict.*pd.DataFrame"),
         ({"a": 3}, "'a' must be an array"),
         ("data.csv", "not str"),
     ],

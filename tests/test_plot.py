@@ -221,3 +221,10 @@ def test_other_labels_cannot_be_drawn_over_a_plot(ax):
 def test_what_cannot_be_drawn_is_refused_with_a_way_out(call, message):
     with pytest.raises(ValueError, match=message):
         call(mg.Grid.from_counts(np.ones((1, 1, 30)), [[0, 1], [0, 1], np.arange(31)]))
+
+
+def test_the_view_is_on_the_bend_of_a_curve_that_runs_far_into_the_tails(ax):
+    g = mg.Grid.from_counts([[1]], [[0, 1], [0, 1]]).with_margins([stats.expon()] * 2)
+    (line,) = mg.plot.contours(g, 10, kind="or", ax=ax).lines
+    np.testing.assert_array_equal(line.get_xydata(), mg.risk.return_curve(g, 10)[0])
+    assert 5 < ax.get_xlim()[1] < 10 < line.get_xdata().max()

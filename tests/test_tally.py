@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mmgrid._tally import Tally, group_rows, sum_rows
+from mmgrid._tally import Tally, group_rows, group_times, sum_rows
 from mmgrid_kernels import tally
 from mmgrid_kernels.jit import In, Out, kernel, share
 
@@ -54,3 +54,10 @@ def test_sum_rows_widens_its_weights():
     assert sum_rows(rows)[1].tolist() == [1, 2]
     assert sum_rows(rows, np.array([250, 1, 250], np.uint8))[1].tolist() == [1, 500]
     assert sum_rows(rows, np.array([2**60, 1, 1]))[1].tolist() == [1, 2**60 + 1]
+
+
+@pytest.mark.parametrize(("lines", "size"), [(3, 2), (90, 3), (5, 2**31 - 1)])
+def test_group_times_equals_group_rows(lines, size):
+    codes = np.random.default_rng(0).integers(-1, size, (lines, 400), np.int32).repeat(100, axis=1)
+    examples, places = group_times(list(codes))
+    np.testing.assert_equal((codes.T[examples], places), group_rows(codes.T))

@@ -46,6 +46,14 @@ def _extend_keys(rows: In, lows: In, spans: In, keys: Out) -> None:
 
 
 @kernel(parallel=True)
+def append_digit(task: int, tasks: int, codes: In, span: int, keys: Out) -> None:
+    """Append codes from -1 up to the keys, as a digit of the given span."""
+    start, stop = share(len(keys), task, tasks)
+    for i in range(np.uint64(start), np.uint64(stop)):
+        keys[i] = keys[i] * span + codes[i] + 1
+
+
+@kernel(parallel=True)
 def look_up(task: int, tasks: int, table: In, keys: Out) -> None:
     """Replace each key by its entry in `table`."""
     start, stop = share(len(keys), task, tasks)

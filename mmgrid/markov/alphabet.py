@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from mmgrid._archive import Record, Saved
 from mmgrid._labels import is_missing, merge_labels, plain, sort_labels
 from mmgrid._values import frozen
+from mmgrid.markov.mistakes import READ_FASTA
 from mmgrid.markov.symbols import Symbols, as_symbols
 from mmgrid_kernels import encoding, jit
 from mmgrid_kernels.encoding import GAP, UNKNOWN
@@ -264,6 +265,8 @@ class Encoder:
         advice = f"Add it to alphabet=, or make it a gap with missing=[{label!r}]."
         if isinstance(label, str) and label and UNKNOWN not in map(self.alphabet._code, label):
             label, advice = label[:40], "If each item is a sequence, pass mg.Sequences(x)."
+        elif label in (">", "\n", "\r"):  # a gap there would cut contexts at every line
+            advice = f'{READ_FASTA}; or join lines, as in "".join(x.split()).'
         return ValueError(
             f"the symbol {label!r} at {place(index)} is not in {self.alphabet!r}. {advice}"
         )

@@ -19,9 +19,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmgrid._archive import Record
+from mmgrid._tally import group_times
 from mmgrid._values import frozen
 from mmgrid.markov.alphabet import GAP
-from mmgrid.markov.mixture import Mixture, group_times
+from mmgrid.markov.mixture import Mixture
 from mmgrid.markov.model import PartitionMarkov
 from mmgrid_kernels import coupled, coupled_laws, jit
 from mmgrid_kernels.coupling import Laws

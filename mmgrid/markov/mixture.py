@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mmgrid._tally import group_rows
+from mmgrid._tally import group_times
 from mmgrid._values import frozen
 from mmgrid.markov.alphabet import code_dtype
 from mmgrid_kernels import jit, row_index
@@ -33,7 +33,6 @@ _MOST_STEPS = 200
 _LEAST_GAIN = 2e-4  # nats a row, in one step of EM
 _BLOCKS = 16
 _ROWS_AT_ONCE = 1 << 20
-_WORD = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +83,12 @@ class Mixture:
 
     def symbols(self, codes: NDArray[Any]) -> NDArray[Any]:
         """Return the joint symbol at each time of (series, times) codes; -1 is a gap."""
+        if 4 * math.prod(size + 1 for size in self.sizes) > codes.shape[1]:
+            return self._symbols(codes)
+        examples, places = group_times(list(codes))
+        return self._symbols(codes[:, examples]).take(places, mode="clip")
+
+    def _symbols(self, codes: NDArray[Any]) -> NDArray[Any]:
         out = np.empty(codes.shape[1], np.int32)
         cost = len(codes) * (4 + len(self.priors))
         for times in jit.slices(len(out), 8 * cost):
@@ -111,28 +116,6 @@ class Mixture:
         likeliest = np.bincount(symbols[symbols >= 0], minlength=len(self.priors))
         weights = laws * self.priors / (likeliest + 0.5)
         return weights / weights.sum(axis=1, keepdims=True)
-
-
-def group_times(lines: Sequence[NDArray[Any]]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Group the times at which all lines of codes agree, in order of those codes.
-
-    Return one time of each group, and each time's group.
-    """
-    # Lines are packed into a few words, so that they need not be transposed.
-    words, room = [], 0
-    for line in lines:
-        span = int(line.max(initial=0)) + 2
-        if span > room:
-            words.append(line.astype(np.int32))
-            room = _WORD // span
-        else:
-            words[-1] *= span
-            words[-1] += line
-            room //= span
-    distinct, places = group_rows(np.stack(words, axis=1))
-    examples = np.empty(len(distinct), np.int64)
-    examples[places] = np.arange(len(places))
-    return examples, places
 
 
 def count_rows(

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from mmgrid._chunks import Chunks, as_chunks
 from mmgrid.markov.alphabet import GAP, Alphabet, Encoder
+from mmgrid.markov.mistakes import refuse_mistakes, refuse_reads
 from mmgrid.markov.symbols import Symbols, as_symbols, symbol_runs
 from mmgrid_kernels import encoding
 
@@ -18,7 +19,6 @@ from mmgrid_kernels import encoding
 PIECE = 1 << 22
 _BATCH, _GROUP = 1 << 20, 1 << 14  # the most symbols, and the most sequences, that are joined
 _LAYOUT = attrgetter("dtype", "ndim")
-_NUCLEOTIDES = frozenset("ACGTUNacgtun")
 
 
 class Sequences:
@@ -154,8 +154,8 @@ class Reader:
                 yield from self.read_chunk(chunk)
         else:
             for symbols in [as_symbols(x)] if whole else symbol_runs(x, PIECE):
-                if self._encoder.grows and symbols.labels and not self._position:
-                    _refuse_reads(symbols.labels, len(symbols))
+                if self._encoder.grows and not self._position:
+                    refuse_reads(symbols)
                 yield self._read_run(symbols)
 
     def read_chunk(self, chunk: Any) -> Iterator[Piece]:
@@ -166,11 +166,16 @@ class Reader:
             raise ValueError("chunks must all be parts of one sequence, or all be mg.Sequences")
         return self.read(chunk)
 
+    def _encode(self, symbols: Symbols, place: Callable[[int], str]) -> NDArray[Any]:
+        if self._encoder.grows and not len(self.alphabet):
+            refuse_mistakes(symbols)
+        return self._encoder.encode(symbols, place)
+
     def _read_run(self, symbols: Symbols, sequence: str = "") -> Piece:
         def place(index: int) -> str:
             return f"position {self._position + index}{sequence}{self._origin}"
 
-        codes = self._encoder.encode(symbols, place)
+        codes = self._encode(symbols, place)
         self._position += len(codes)
         return codes, None
 
@@ -186,7 +191,7 @@ class Reader:
                 yield self._read_run(symbols, f" of sequence {self._sequences}")
             yield np.full(1, GAP, self.alphabet.dtype), lengths
         else:
-            codes = self._encoder.encode(as_symbols(joined), place)
+            codes = self._encode(as_symbols(joined), place)
             if len(codes) != lengths.sum():
                 raise ValueError("an item of Sequences has a len() that is not its length")
             parted = np.empty(len(codes) + len(lengths), codes.dtype)
@@ -264,16 +269,3 @@ def _require_chunk(item: Any) -> Any:
             "sequences, mg.Chunks(x) for the pieces of one, or list(x) for its symbols."
         )
     return item
-
-
-def _refuse_reads(labels: tuple[Any, ...], n: int) -> None:
-    """Refuse strings that hardly repeat and are far longer than a name of a state needs to be."""
-    if 2 * len(labels) <= n or not all(isinstance(label, str | bytes) for label in labels):
-        return
-    text = "".join(one if isinstance(one, str) else one.decode("latin-1") for one in labels[:100])
-    length, letters = len(text) / len(labels[:100]), set(text)
-    if length >= 50 or (length > 3 and (letters <= _NUCLEOTIDES or length >= 3 * len(letters))):
-        raise ValueError(
-            f"items such as {labels[0][:40]!r} look like whole sequences, not symbols. Pass "
-            "mg.Sequences(x); or, if each is one symbol, alphabet=sorted(set(x))."
-        )

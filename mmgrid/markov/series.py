@@ -18,6 +18,7 @@ from mmgrid.grid.axis import Axis
 from mmgrid.grid.breaks import make_axes
 from mmgrid.markov.alphabet import GAP, Alphabet, Encoder, code_dtype
 from mmgrid.markov.cuts import FINE_CELLS, Cut, cell_codes, refine
+from mmgrid.markov.mistakes import FEW_SYMBOLS
 from mmgrid.markov.sequences import Sequences
 from mmgrid.markov.symbols import Symbols
 
@@ -25,8 +26,6 @@ _PIECE = 1 << 20
 _PIECE_VALUES = 1 << 22
 _PROBE = 1 << 10
 _SAMPLE = 1 << 13
-# A series may have this many symbols whatever they look like.
-_FEW_SYMBOLS = 32
 _NO_ENDS = np.empty(0, np.int64)
 
 
@@ -191,7 +190,7 @@ class _Learner:
 
     def _refuse_continuous(self, present: float) -> None:
         labels = self._encoder.alphabet.labels
-        many, hardly_repeat = len(labels) > _FEW_SYMBOLS, 2 * len(labels) > present
+        many, hardly_repeat = len(labels) > FEW_SYMBOLS, 2 * len(labels) > present
         if not (self._encoder.grows and (many or hardly_repeat)):
             return
         if (many and hardly_repeat) or any(type(x) is float and x % 1 for x in labels):

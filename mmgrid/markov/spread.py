@@ -20,12 +20,12 @@ from mmgrid._archive import Record
 from mmgrid._cells import DenseCells
 from mmgrid._labels import are_numbers
 from mmgrid._limits import require_memory
+from mmgrid._tally import group_times
 from mmgrid.grid.axes import Axes
 from mmgrid.grid.axis import Axis
 from mmgrid.grid.model import Grid
 from mmgrid.markov.alphabet import GAP
 from mmgrid.markov.cuts import Cut
-from mmgrid.markov.mixture import group_times
 from mmgrid.markov.series import Series
 
 Floats = NDArray[np.float64]

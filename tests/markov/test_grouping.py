@@ -4,7 +4,8 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import pdist
 
 import mmgrid as mg
-from benchmarks.grouping import AuthorsSimulation, Partitions
+from benchmarks.chain_studies import merging_error
+from benchmarks.grouping import Partitions
 from mmgrid.markov import grouping
 from mmgrid_kernels import jit
 from tests.markov import naive_contexts as naive
@@ -121,7 +122,8 @@ def test_a_large_vocabulary_needs_no_table(method, monkeypatch):
 
 
 def test_the_authors_error_rate():
-    errors = AuthorsSimulation().errors(np.linspace(0.4, 0.6, 5), 1000, runs=30)
+    rng = np.random.default_rng(0)
+    errors = np.array([merging_error(np.linspace(0.4, 0.6, 5), 1000, rng) for _ in range(30)])
     assert abs(errors.mean() - 0.3081) < 3 * errors.std() / np.sqrt(len(errors))
 
 
