@@ -18,6 +18,8 @@ def test_tally_equals_bincount_whatever_the_tasks(size):
     table, expected = Tally(size), np.zeros(size, int)
     for tasks, n in [(1, 30), (2, 300_000), (5, 200_000), (1, 0), (3, 100)]:
         indices = (size * rng.random(n) ** 8).astype(np.int64)
+        if tasks == 5:
+            indices.sort()  # some tasks then count one index only
         _count(tasks, indices, table.private(tasks, n), table.totals)
         expected += np.bincount(indices, minlength=size)
     np.testing.assert_array_equal(table.counts(), expected)

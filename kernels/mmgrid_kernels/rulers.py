@@ -2,7 +2,8 @@
 
 A *ruler* cuts the whole line into slots ``(cuts[s - 1], cuts[s]]``. A slot is a cell or a gap:
 below the axis, above it, or between two points. A table indexed by a value's bucket gives the first
-slot that it can be in, and comparisons with the cuts settle it.
+slot that it can be in, and comparisons with the cuts settle it. Cuts that ``np.linspace`` could
+have made are worked out in place of that look-up, so that the comparisons vectorise.
 
 A block of values is first *guessed*, as fixed-point numbers whose high bits are their cells: by
 arithmetic on evenly spaced edges, and otherwise by adding a number for each bucket to their keys.
@@ -29,7 +30,7 @@ from mmgrid_kernels.scale import (
 #: The cell of NaN. A value in the gap before cell c has the cell ``-1 - c``.
 MISSING = -(1 << 31)
 
-_CELLS, _SLOTS, _GUESSES, _ORIGIN, _DENSITY, _DOUBT, _SCALE = range(7)
+_CELLS, _SLOTS, _GUESSES, _ORIGIN, _END, _STEP, _STEPS, _DENSITY, _DOUBT, _SCALE = range(10)
 _HEADER = _SCALE + SCALE_SIZE
 _BUCKETS_PER_SLOT = 256
 _MOST_BUCKETS = 1 << 20
@@ -43,11 +44,8 @@ _EVEN = 1 << 21
 
 
 @kernel
-def make_ruler(lower: In, upper: In, positions: bool) -> Out:
-    """Return the ruler of cells with the given finite bounds, which must be in order.
-
-    With `positions`, the cells are the points 0, 1, 2, ... and no value will lie between them.
-    """
+def make_ruler(lower: In, upper: In) -> Out:
+    """Return the ruler of cells with the given finite bounds, which must be in order."""
     m = len(lower)
     cuts, cells = np.empty(2 * m + 1), np.empty(2 * m + 1, np.int64)
     slots, points = 0, False
@@ -63,7 +61,7 @@ def make_ruler(lower: In, upper: In, positions: bool) -> Out:
     slots += 1
 
     header, keys = np.empty(_HEADER, np.int64), np.empty(slots - 1, np.uint32)
-    _measure_evenness(lower, upper, positions, header)
+    _measure_evenness(lower, upper, header)
     _part_cuts(cuts[: slots - 1], header[_SCALE:], keys)
     start, buckets, shift = (
         _HEADER + 2 * slots + 2 * m,
@@ -94,16 +92,25 @@ def make_ruler(lower: In, upper: In, positions: bool) -> Out:
 
 
 @device(inline=True)
-def _measure_evenness(lower: In, upper: In, positions: bool, header: Out) -> None:
-    """Record the most by which ``(edge - origin) * density`` misses an edge's own number."""
-    m, half = len(lower), 0.5 * positions
-    origin, density = lower[0] - half, m / (upper[-1] - lower[0] + 2 * half)
-    doubt = 0.0 if density < np.inf and m < _FIXED_POINT else 1.0
+def _measure_evenness(lower: In, upper: In, header: Out) -> None:
+    """Record the most by which ``(edge - origin) * density`` misses an edge's own number.
+
+    Record too whether the bounds are exactly those of ``np.linspace``, as edges or as points.
+    """
+    m, width = len(lower), int(upper[0] > lower[0])
+    origin, span, steps = lower[0], upper[-1] - lower[0], m - 1 + width
+    step, density = (span / steps, steps / span) if span else (1.0, 1.0)
+    doubt, exact = 0.0 if width and density < np.inf and m < _FIXED_POINT else 1.0, True
     for c in range(m):
-        doubt = max(doubt, abs((lower[c] - half - origin) * density - c))
-        doubt = max(doubt, abs((upper[c] + half - origin) * density - (c + 1)))
-    header[_ORIGIN], header[_DENSITY] = float_bits(origin), float_bits(density)
+        doubt = max(doubt, abs((lower[c] - origin) * density - c))
+        doubt = max(doubt, abs((upper[c] - origin) * density - (c + 1)))
+        for number, bound in ((c, lower[c]), (c + width, upper[c])):
+            exact &= bound == (number * step + origin if number < steps else upper[-1])
+            exact &= abs((bound - origin) * density - number) < 0.25
+    header[_ORIGIN], header[_END] = float_bits(origin), float_bits(upper[-1])
+    header[_STEP], header[_DENSITY] = float_bits(step), float_bits(density)
     header[_DOUBT] = int(min(doubt, 1.0) * 2.0**32) + 3  # and the arithmetic's own rounding
+    header[_STEPS] = steps if exact else -1
 
 
 @device(inline=True)
@@ -139,6 +146,9 @@ def find_cells(ruler: int, values: In, out: Out) -> bool:
     even = header[_DOUBT] < _EVEN
     if even and _divide(header, values, out):
         return True
+    if header[_STEPS] >= 0:
+        _compare(header, values, out)
+        return False
     slots, buckets, shift = header[_SLOTS], header[_SCALE + BUCKETS], header[_SCALE + SHIFT] & 31
     address = ruler + 8 * (_HEADER + 2 * slots + 2 * header[_CELLS])
     keys = on_stack(BLOCK, np.uint32)[: len(values)]
@@ -176,11 +186,32 @@ def first_at_least(bounds: In, start: int, stop: int, x: float) -> int:
 def _divide(header: In, values: In, out: Out) -> bool:
     origin, density = bits_float(header[_ORIGIN]), bits_float(header[_DENSITY])
     doubt, last, nearest = header[_DOUBT], np.uint32(0), np.uint32(0xFFFFFFFF)
+    start = _FIXED_POINT + doubt * 2.0**-32  # so that all doubtful fractions are small
     for i in range(len(values)):
-        bits = float_bits(multiply_add(values[i] - origin, density, _FIXED_POINT))
+        bits = float_bits(multiply_add(values[i] - origin, density, start))
         out[i] = cell = np.uint32((bits >> 32) - _FIRST_CELL)
-        last, nearest = max(last, cell), min(nearest, np.uint32(bits + doubt))
+        last, nearest = max(last, cell), min(nearest, np.uint32(bits))
     return bool((last < header[_CELLS]) & (nearest > 2 * doubt))
+
+
+@device(inline=True)
+def _compare(header: In, values: In, out: Out) -> None:
+    """Settle cells on the bounds of ``np.linspace`` by the nearest, which arithmetic repeats."""
+    origin, density = bits_float(header[_ORIGIN]), bits_float(header[_DENSITY])
+    step, end, steps = bits_float(header[_STEP]), bits_float(header[_END]), float(header[_STEPS])
+    points = header[_STEPS] < header[_CELLS]
+    for i in range(len(values)):
+        x = values[i]
+        place = (x - origin) * density
+        place = np.rint(place) if place > 0.0 else 0.0
+        place = place if place < steps else steps
+        bound = place * step + origin if place < steps else end
+        before = place + 1.0 if x > bound else place  # how many bounds are below x
+        if points:
+            cell = place if x == bound else -1.0 - before
+        else:
+            cell = -1.0 - steps if x > end else 0.0 if x == origin else before - 1.0
+        out[i] = np.int32(cell if x == x else MISSING)
 
 
 @device(inline=True)

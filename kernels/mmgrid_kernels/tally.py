@@ -20,6 +20,14 @@ _CELLS_PER_PAGE = 512
 @device
 def add(private: Out, totals: Out, task: int, indices: Out) -> None:
     """Count a block of indices, each of which the caller has checked to be in the table."""
+    # Sorted data would wait on one counter again and again.
+    if len(indices) and indices[0] == indices[len(indices) // 2] == indices[-1]:
+        others = 0
+        for i in range(len(indices)):
+            others |= indices[i] ^ indices[0]
+        if not others:
+            atomic_add(totals, indices[0], len(indices))
+            return
     if task >= len(private):
         for i in range(len(indices)):
             atomic_add(totals, indices[i], 1)

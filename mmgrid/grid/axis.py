@@ -137,7 +137,7 @@ class Axis(Saved, Summarised):
 
     @cached_property
     def _ruler(self) -> NDArray[np.int64]:
-        return make_ruler(self.lower, self.upper, not self.numeric)
+        return make_ruler(self.lower, self.upper)
 
     def renamed(self, name: str) -> "Axis":
         """Return the same cells under another name."""

@@ -33,6 +33,8 @@ def batches(columns: Columns) -> Iterator[Columns]:
 
 def find_off(axes: Axes, columns: Columns) -> NDArray[np.bool_]:
     """Return which rows are off the axes and have no missing value."""
+    if fits_dense(axes.shape):
+        return index_rows(axes, columns) == math.prod(axes.shape)
     return _coordinates(axes, columns)[1] == 0
 
 

@@ -41,6 +41,26 @@ def test_cells_agree_with_the_edges_to_the_last_bit(kind):
         assert_array_equal(np.where(inside, cell, -1), naive.cells(edges, values))
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_random_axes_agree_with_a_binary_search(seed):
+    rng = np.random.default_rng(seed)
+    m = 1_500_000 if seed < 2 else int(10 ** rng.uniform(0, 4))
+    start, span = rng.normal() * 10 ** rng.uniform(-3, 6), 10 ** rng.uniform(-3, 6)
+    uneven = start + span * rng.standard_t(3, m + 1)
+    bounds = np.unique(uneven if seed % 2 else np.linspace(start, start + span, m + 1))
+    some = rng.choice(bounds, 30)
+    near = np.concatenate([np.nextafter(some, -np.inf), some, np.nextafter(some, np.inf)])
+    inner = np.interp(rng.random(2000), np.linspace(0, 1, len(bounds)), bounds)
+    axis = mg.Axis("x", edges=bounds)
+    for values in (inner, near, *near[:, None]):
+        assert_array_equal(axis.locate(values)[0], bounds[1:-1].searchsorted(values))
+    if m < 10**5:
+        values = np.concatenate([near, inner, [-np.inf, np.inf]])
+        cell, fraction, inside = mg.Axis("x", labels=bounds).locate(values)
+        assert_array_equal(cell + fraction, bounds.searchsorted(values, "right"))
+        assert_array_equal(inside, np.isin(values, bounds))
+
+
 def test_fractions_give_the_cdf_everywhere():
     cell, fraction, _ = RAIN.locate([-1, 0, 0.5, 1, 2, 5, 6, np.nan])
     assert_array_equal(cell + fraction, [0, 1, 1.5, 3, 3.25, 4, 4, np.nan])
