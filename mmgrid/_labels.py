@@ -6,6 +6,7 @@ order that the user declared is kept instead.
 
 import decimal
 import numbers
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -46,6 +47,18 @@ def plain(labels: Iterable[Any]) -> Labels:
         label.item() if isinstance(label, np.generic) and label.dtype.kind in "biufSU" else label
         for label in labels
     )
+
+
+def refuse_respellings(labels: Iterable[Any], way_out: str) -> None:
+    """Refuse words that differ only in case, spaces or encoding. Codes, as "Aa" and "aa", may."""
+    seen: dict[str, str] = {}
+    for label in labels:
+        word = unicodedata.normalize("NFKC", label).strip().casefold() if type(label) is str else ""
+        if len(word) > 2 and (other := seen.setdefault(word, label)) != label:
+            raise ValueError(
+                f"the labels {other!a} and {label!a} look like one, spelt in two ways. Make them "
+                f"alike, as in column.str.strip().str.lower(); or, if they differ, {way_out}."
+            )
 
 
 def sort_labels(labels: Iterable[Any]) -> Labels:

@@ -253,7 +253,7 @@ def _probability(years: float, events_per_year: float) -> float:
     events = _positive(years, "years") * _positive(events_per_year, "events_per_year")
     if events <= 1:
         raise ValueError(
-            f"years={years:g} is no longer than the time between events. If a row is not a year, "
+            f"years={years:g} does not exceed the time between events. If a row is not a year, "
             "say how many make one: events_per_year=365.25 * 24 for hourly rows"
         )
     return 1 / events

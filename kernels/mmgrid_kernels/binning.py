@@ -36,7 +36,7 @@ def count_rows(
     for row in range(start + first, start + last, _RUN):
         run = indices[: min(_RUN, start + last - row)]
         found += _index(table, rulers, row, run)
-        tally.add(private, totals, task, run)
+        tally.add(private, totals, task, run.view(np.uint32))
     off[task] = found
 
 

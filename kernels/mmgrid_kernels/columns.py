@@ -100,6 +100,6 @@ def _convert(address: int, stride: int, dtype: Any, out: Out) -> None:
 def read_columns(table: Out, out: Out) -> None:
     """Copy whole columns into the rows of `out`."""
     for j in range(len(table)):
-        values = read_block(table[j], 0, out.shape[1], out[j])
+        values = read_block(table[j], int64(0), out.shape[1], out[j])
         for i in range(len(values)):
             out[j, i] = values[i]

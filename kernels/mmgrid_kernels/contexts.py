@@ -73,7 +73,8 @@ def _count_run(
 @device
 def _add_weighted(codes: In, order: int, weights: In, offset: int, cells: Out) -> None:
     """Index every word as if it had no gap. A weighted sum vectorises; a rolling one does not."""
-    cells[:] = offset
+    for i in range(len(cells)):
+        cells[i] = offset
     for lag in range(0, order + 1, 4):
         a, b = codes[lag:], codes[min(lag + 1, order) :]
         c, d = codes[min(lag + 2, order) :], codes[min(lag + 3, order) :]
@@ -170,7 +171,9 @@ def list_changes(task: int, tasks: int, words: In, shift: int, places: In, out: 
 def _list_changes(words: In, shift: int, start: int, stop: int, out: Out) -> int:
     found, last = 0, words.shape[1] - 1
     if start == 0 < stop:
-        out[:1], found, start = 0, 1, 1
+        found = start = 1
+        if len(out):
+            out[0] = 0
     later, earlier = words[start:stop], words[start - 1 : stop]
     for i in range(len(later)):
         difference = (later[i, last] ^ earlier[i, last]) >> shift

@@ -57,7 +57,8 @@ def translate(
 
 @device(inline=True)
 def _compare(values: In, keys: In, codes: In, out: Out) -> None:
-    out[:] = UNKNOWN
+    for i in range(len(out)):
+        out[i] = UNKNOWN
     for k in range(0, len(keys), 4):
         key0, key1, key2, key3 = keys[k], keys[k + 1], keys[k + 2], keys[k + 3]
         code0, code1, code2, code3 = codes[k], codes[k + 1], codes[k + 2], codes[k + 3]

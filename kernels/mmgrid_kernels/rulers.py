@@ -62,7 +62,7 @@ def make_ruler(lower: In, upper: In) -> Out:
 
     header, keys = np.empty(_HEADER, np.int64), np.empty(slots - 1, np.uint32)
     _measure_evenness(lower, upper, header)
-    _part_cuts(cuts[: slots - 1], header[_SCALE:], keys)
+    _part_cuts(array_at(cuts.ctypes.data, slots - 1, np.float64), header[_SCALE:], keys)
     start, buckets, shift = (
         _HEADER + 2 * slots + 2 * m,
         header[_SCALE + BUCKETS],

@@ -12,7 +12,7 @@ import numpy as np
 
 from mmgrid._chunks import as_chunks
 from mmgrid._columns import Column, as_columns
-from mmgrid._labels import Labels, are_numbers, sort_labels
+from mmgrid._labels import Labels, are_numbers, refuse_respellings, sort_labels
 from mmgrid.grid.axes import Axes
 from mmgrid.grid.axis import Axis, require_cells
 from mmgrid.grid.edges import Recipe, numeric_axis
@@ -142,6 +142,7 @@ def _checked_labels(name: str, survey: Survey, recipe: Recipe) -> Labels:
         if recipe.discrete or len(labels) <= recipe.most_points:
             return tuple(sorted(labels, key=int))
     elif recipe.discrete or 2 * len(strays(labels)) >= len(labels):
+        refuse_respellings(() if recipe.discrete else labels, f"pass discrete=[{name!r}]")
         return labels
     raise text_error(labels, name, f"; or count it as labels, with discrete=[{name!r}]")
 

@@ -4,19 +4,22 @@ Nothing is drawn that the grid does not say: a density or a conditional mean is 
 cell, and a CDF is straight across an interval and jumps at a point.
 """
 
+from __future__ import annotations
+
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mmgrid._canvas import axes_or_new, legend, literal, shortened
-from mmgrid._cells import Array, Cells
+from mmgrid._cells import Array
 from mmgrid._extras import require
-from mmgrid.grid import queries
 from mmgrid.grid.axes import Axes
 from mmgrid.grid.axis import Axis
 from mmgrid.grid.layout import Layout, fit_scale, lay_out
-from mmgrid.grid.table import Table
+
+if TYPE_CHECKING:
+    from mmgrid.grid.table import Table
 
 _MASSES = ("frequency", "pmf", "pdf")
 _CUMULATIVE = ("cdf", "sf")
@@ -32,12 +35,6 @@ _DEEPEST = 1e-15
 _UNDEFINED = "0.8"
 
 
-def draw_grid(cells: Cells, axes: Axes, *, ax: Any = None, **options: Any) -> Any:
-    """Draw a grid's density, which over labels alone is its probability."""
-    _require_drawable(axes)
-    return draw_table(queries.table(cells, axes, "pdf", None), ax=ax, **options)
-
-
 def draw_table(
     table: Table,
     *,
@@ -48,7 +45,7 @@ def draw_table(
     **style: Any,
 ) -> Any:
     """Draw a table. The options are described at `Table.plot`."""
-    _require_drawable(table.axes)
+    require_drawable(table.axes)
     if table.p is not None and len(table.axes) > 1:
         raise ValueError(
             "a table over two variables is drawn for one p at a time: "
@@ -79,7 +76,7 @@ def draw_table(
     return ax
 
 
-def _require_drawable(axes: Axes) -> None:
+def require_drawable(axes: Axes) -> None:
     if len(axes) > 2:
         x, y, *_ = names = axes.names
         raise ValueError(

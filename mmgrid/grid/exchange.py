@@ -1,4 +1,4 @@
-"""Grids to and from the histograms of other libraries, and tables to xarray.
+"""Grids to and from the histograms of other libraries.
 
 Their bins are [a, b) and our cells (a, b]. Among floats, x > a is the same as x >= next(a), so an
 edge moves to the neighbouring float on its way in or out, and every value stays in the cell that
@@ -17,7 +17,6 @@ from mmgrid._extras import require
 from mmgrid.grid.axes import Axes
 from mmgrid.grid.axis import Axis
 from mmgrid.grid.counting import Counted
-from mmgrid.grid.table import Table
 
 _FORMS = (
     "Grid.from_histogram takes a histogram of boost-histogram or hist, or all that np.histogram, "
@@ -32,28 +31,6 @@ class _Binning(NamedTuple):
 
     axis: Axis
     bins: Array
-
-
-def to_xarray(table: Table) -> Any:
-    """Return a table as a DataArray, with its support and its cells' bounds as coordinates."""
-    p_name, name = table._headings()
-    coordinates = dict(zip(table.axes.names, table.coordinates, strict=True))
-    if table.p is not None:
-        coordinates = {p_name: table.p, **coordinates}
-    dims = tuple(coordinates)
-    extra = {"support": (dims, table.support)}
-    for axis in table.axes:
-        if axis.edges is not None:
-            extra[f"{axis.name}_lower"] = (axis.name,), axis.lower
-            extra[f"{axis.name}_upper"] = (axis.name,), axis.upper
-    extra = {key: value for key, value in extra.items() if key not in (name, *dims)}
-    return require("xarray").DataArray(
-        table.values,
-        coords={**coordinates, **extra},
-        dims=dims,
-        name=name,
-        attrs={"kind": table.kind, "given": ", ".join(table.given)},
-    )
 
 
 def to_uhi(cells: Cells, axes: Axes, n_missing: float, n_outside: float) -> dict[str, Any]:

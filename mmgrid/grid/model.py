@@ -301,7 +301,8 @@ class Grid(Sources, Saved, Summarised):
         >>> mg.Grid.from_counts([1, 3], [[0, 1, 3]]).plot().get_xlabel()
         'x1'
         """
-        return drawing.draw_grid(self._law, self.axes, ax=ax, **options)
+        drawing.require_drawable(self.axes)  # before a large table is made
+        return self.table("pdf").plot(ax=ax, **options)
 
     def _to_uhi_(self) -> dict[str, Any]:
         """Serve libraries that read the Unified Histogram Interface."""

@@ -11,6 +11,7 @@ from mmgrid._dense import gather
 from mmgrid._display import Summarised
 from mmgrid._extras import require
 from mmgrid._values import frozen
+from mmgrid.grid import drawing
 from mmgrid.grid.axes import Axes
 from mmgrid.grid.axis import Axis
 from mmgrid.grid.pointwise import at_points
@@ -135,10 +136,7 @@ class Table(Summarised):
         if backend not in _BACKENDS:
             raise ValueError(f"backend must be 'pandas', 'polars' or 'pyarrow', not {backend!r}")
         library = require(_BACKENDS[backend])
-        keys = dict(zip(self.axes.names, self.coordinates, strict=True))
-        p_name, name = self._headings()
-        if self.p is not None:
-            keys = {p_name: self.p, **keys}
+        keys, name = self._columns()
         columns: dict[str, Any] = {}
         for (key, values), along in zip(
             keys.items(), np.ix_(*map(range, self.values.shape)), strict=True
@@ -165,9 +163,20 @@ class Table(Summarised):
         >>> mg.Grid.from_counts([1, 3], [[0, 10, 20]]).table("pmf").to_xarray().sel(x1=15).item()
         0.75
         """
-        from mmgrid.grid import exchange
-
-        return exchange.to_xarray(self)
+        keys, name = self._columns()
+        extra: dict[str, Any] = {"support": (tuple(keys), self.support)}
+        for axis in self.axes:
+            if axis.edges is not None:
+                extra[f"{axis.name}_lower"] = axis.name, axis.lower
+                extra[f"{axis.name}_upper"] = axis.name, axis.upper
+        extra.pop(name, None)
+        return require("xarray").DataArray(
+            self.values,
+            coords=keys | {key: value for key, value in extra.items() if key not in keys},
+            dims=tuple(keys),
+            name=name,
+            attrs={"kind": self.kind, "given": ", ".join(self.given)},
+        )
 
     def plot(self, *, ax: Any = None, **options: Any) -> Any:
         """Draw a table over one or two variables on matplotlib axes, and return those.
@@ -190,8 +199,6 @@ class Table(Summarised):
         >>> mg.Grid.from_counts([1, 3], [[0, 1, 3]]).table("cdf").plot().get_xlabel()
         'x1'
         """
-        from mmgrid.grid import drawing
-
         return drawing.draw_table(self, ax=ax, **options)
 
     @functools.cached_property
@@ -200,10 +207,11 @@ class Table(Summarised):
         dtype = np.result_type(self.values, np.int64)
         return np.ascontiguousarray(self.values, dtype).reshape(-1, *self.axes.shape)
 
-    def _headings(self) -> tuple[str, str]:
-        """Return names for the probabilities and for the values that no variable has."""
+    def _columns(self) -> tuple[dict[str, Array], str]:
+        """Return the coordinates of each axis of the values, and a name that none of them has."""
         name = _unused(self.name, self.axes.names)
-        return _unused("p", [name, *self.axes.names]), name
+        levels = {} if self.p is None else {_unused("p", [name, *self.axes.names]): self.p}
+        return levels | dict(zip(self.axes.names, self.coordinates, strict=True)), name
 
 
 def _places(axis: Axis, cumulative: bool) -> Array:

@@ -1,12 +1,14 @@
 """Input that could be read as symbols, but almost surely was not meant so.
 
-Each check looks at the start of the input, and only if no alphabet was given.
+None is refused if an alphabet was given.
 """
 
 import re
+from typing import Any
 
 import numpy as np
 
+from mmgrid._labels import refuse_respellings
 from mmgrid.markov.symbols import Symbols
 
 READ_FASTA = "Read a FASTA file with dnaio: mg.Sequences(dnaio.open(path))"
@@ -19,8 +21,8 @@ _NUCLEOTIDES = frozenset("ACGTUNacgtun")
 _OR_LIST_THEM = "if these are the symbols, list them: alphabet=sorted(set(x))"
 
 
-def refuse_mistakes(symbols: Symbols) -> None:
-    """Refuse a file's text, and measurements."""
+def refuse_raw(symbols: Symbols) -> None:
+    """Refuse a file's text, and measurements, by how they start."""
     start = symbols.values[:_LOOKED_AT]
     if symbols.text and start[:1].tolist() == [ord(">")]:
         if _FASTA.match(start.clip(0, 255).astype(np.uint8).tobytes()):
@@ -36,6 +38,18 @@ def refuse_mistakes(symbols: Symbols) -> None:
                 "differ. Cut them into symbols, as np.digitize(x, edges) and "
                 f"mg.MixedMarkov.fit(x, bins=3) do; or, {_OR_LIST_THEM}."
             )
+
+
+def refuse_cases(labels: tuple[Any, ...], n: int) -> None:
+    """Refuse a few labels that are spelt in two ways, and `n` bases of a soft-masked genome."""
+    if len(labels) <= FEW_SYMBOLS:
+        refuse_respellings(labels, "list them in alphabet=")
+    bases = _NUCLEOTIDES.issuperset(labels) and len({label.upper() for label in labels})
+    if n > _LOOKED_AT and 3 <= bases < len(labels):
+        raise ValueError(
+            f"the bases {''.join(labels)!r} come in both cases. Pass alphabet=mg.DNA, which "
+            f"ignores case; or, {_OR_LIST_THEM}."
+        )
 
 
 def refuse_reads(symbols: Symbols) -> None:

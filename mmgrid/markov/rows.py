@@ -34,7 +34,9 @@ class Rows(NamedTuple):
             "The counts' .contexts, .starts, .symbols and .frequencies hold its non-zero entries.",
         )
         table = np.zeros((size, self.alphabet_size), self.frequencies.dtype)
-        sparse_rows.expand(jit.tasks(table.size), *self[:3], places, table)
+        # As bits, so that counts and probabilities share one compiled kernel.
+        values, out = self.frequencies.view(np.int64), table.view(np.int64)
+        sparse_rows.expand(jit.tasks(table.size), self.starts, self.symbols, values, places, out)
         return table
 
     def take(self, rows: NDArray[np.int64]) -> Self:

@@ -207,7 +207,7 @@ def _plans(sample: Sample, mixture: Mixture, codes: NDArray[Any], cut: int) -> I
             continue
         variants = [plain, plain._replace(repaired=(True,) * len(codes))]
         if options.marginal_order is None:
-            # Repaired margins no longer than the joint chain are that chain's own.
+            # Repaired margins of at most the joint chain's order are that chain's own.
             variants.append(variants[1]._replace(marginal_orders=(depth,) * len(codes)))
         yield from variants[1:]
         # Each series may also have the variant that predicts its own values best.

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mmgrid._chunks import Chunks, as_chunks
 from mmgrid.markov.alphabet import GAP, Alphabet, Encoder
-from mmgrid.markov.mistakes import refuse_mistakes, refuse_reads
+from mmgrid.markov.mistakes import refuse_cases, refuse_raw, refuse_reads
 from mmgrid.markov.symbols import Symbols, as_symbols, symbol_runs
 from mmgrid_kernels import encoding
 
@@ -167,9 +167,13 @@ class Reader:
         return self.read(chunk)
 
     def _encode(self, symbols: Symbols, place: Callable[[int], str]) -> NDArray[Any]:
-        if self._encoder.grows and not len(self.alphabet):
-            refuse_mistakes(symbols)
-        return self._encoder.encode(symbols, place)
+        grows, before = self._encoder.grows, self.alphabet
+        if grows and not len(before):
+            refuse_raw(symbols)
+        codes = self._encoder.encode(symbols, place)
+        if grows and self.alphabet is not before:
+            refuse_cases(self.alphabet.labels, self._position + len(codes))
+        return codes
 
     def _read_run(self, symbols: Symbols, sequence: str = "") -> Piece:
         def place(index: int) -> str:

@@ -18,7 +18,7 @@ from mmgrid.grid.axis import Axis
 from mmgrid.grid.breaks import make_axes
 from mmgrid.markov.alphabet import GAP, Alphabet, Encoder, code_dtype
 from mmgrid.markov.cuts import FINE_CELLS, Cut, cell_codes, refine
-from mmgrid.markov.mistakes import FEW_SYMBOLS
+from mmgrid.markov.mistakes import FEW_SYMBOLS, refuse_cases
 from mmgrid.markov.sequences import Sequences
 from mmgrid.markov.symbols import Symbols
 
@@ -176,6 +176,7 @@ class _Learner:
         self._refuse_continuous(self._present)
         found = self._encoder.alphabet
         if not self._declared:
+            refuse_cases(found.labels if self._encoder.grows else (), rows)
             return found
         return Alphabet(merge_labels(self._declared, found.labels), found.missing)
 

@@ -32,3 +32,22 @@ def test_what_only_looks_alike_is_counted():
         assert mg.count_contexts(x, 1, alphabet=sorted(set(x))).n == len(x)
     for x in ("><>><\n<<", LEVELS.round(2), np.arange(100.0)):
         assert mg.count_contexts(x, 1).n == len(x)
+
+
+def test_a_soft_masked_genome_is_refused_without_an_alphabet():
+    genome = "ACGT" * 500 + "acgtn"
+    for x in (genome, genome.encode(), mg.Chunks([genome[:-5], genome[-5:]])):
+        with pytest.raises(ValueError, match=r"both cases.*mg.DNA"):
+            mg.PartitionMarkov.fit(x)
+    assert len(mg.PartitionMarkov.fit(genome, alphabet=sorted(set(genome))).alphabet) == 9
+
+
+@pytest.mark.parametrize("other", ["Gr\u00e8le", "gr\u00e8le ", "gre\u0300le"])
+def test_one_word_spelt_in_two_ways_is_refused_everywhere(other):
+    sky = ["gr\u00e8le", "sun", other] * 9
+    for call in (mg.PartitionMarkov.fit, mg.MixedMarkov.fit, mg.Grid.from_data):
+        with pytest.raises(ValueError, match="spelt in two ways"):
+            call(sky)
+    assert mg.Grid.from_data(sky, discrete=True).shape == (3,)
+    assert len(mg.MixedMarkov.fit(sky, alphabet=set(sky)).marginals[0].alphabet) == 3
+    assert mg.Grid.from_data(["AA", "Aa", "aa"]).shape == (3,)
