@@ -74,6 +74,7 @@ def test_progress_follows_the_partitions(client, capsys):
     assert f"{len(PIECES)}/{len(PIECES)}" in capsys.readouterr().err
 
 
+@pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")
 @pytest.mark.parametrize("scheduler", [None, "synchronous"], ids=["cluster", "a main thread"])
 def test_a_task_takes_one_core(client, scheduler):
     chunks = mg.Chunks(da.zeros(4, chunks=2))

@@ -28,7 +28,7 @@ def _scratch_folder_and_no_window(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page):
-    text, namespace = page.read_text(encoding="utf-8"), {}
+    text, namespace = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
         # Blank lines in front make a traceback give the page's own line numbers.
         source = "\n" * text.count("\n", 0, block.start(1)) + block[1]

@@ -107,7 +107,7 @@ def test_cdf_of_one_factor_is_an_integral_over_it(loadings):
 
 def test_points_match_by_name_and_may_be_infinite_or_missing():
     model = mg.GaussianCopula(CORR[:2, :2], {"a": stats.norm(), "b": stats.expon()})
-    frame = pd.DataFrame({"b": [np.inf, 1, -1, None], "a": [0, np.inf, 0, 0]}).convert_dtypes()
+    frame = pd.DataFrame({"b": [np.inf, 1, -1, None], "a": [0, np.inf, 0, 0]}).astype("Float64")
     np.testing.assert_allclose(model.cdf(frame), [0.5, 1 - np.exp(-1), 0, np.nan])
     assert model.cdf({"a": 0, "b": np.inf}) == 0.5
     assert "a, b" in repr(model)
