@@ -56,6 +56,8 @@ class EqualBins(_Binning):
         "weights": {"weighted": True, "n": 10**7},
         "10^4 bins, 1e8 float32": {"n": 10**8, "k": 1, "bins": 10**4, "dtype": np.float32},
         "10^6, 1e7 int64": {"n": 10**7, "k": 6, "bins": 10, "law": "integers"},
+        "one variable, 1e7 rows": {"n": 10**7, "k": 1},
+        "one variable, sorted, 1e7 rows": {"n": 10**7, "k": 1, "law": "sorted"},
         "30^2, 1e5 rows": {"n": 10**5, "k": 2, "bins": 30},
         "10^2, 100 rows": {"n": 100, "k": 2, "bins": 10},
     }
@@ -85,6 +87,7 @@ class QuantileBins(_Binning):
         "100^3": {},
         "heavy tails": {"law": "heavy tails"},
         "offset and outliers, 5e6 rows": {"law": "outliers", "n": 5 * 10**6},
+        "two far clusters, 5e6 rows": {"law": "clusters", "n": 5 * 10**6},
         "10^4 bins, 1e7 rows": {"n": 10**7, "k": 1, "bins": 10**4},
         "30^2, 1e5 rows": {"n": 10**5, "k": 2, "bins": 30},
     }

@@ -9,6 +9,7 @@ import importlib
 import inspect
 import os
 import pkgutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,12 @@ def data_file(name):
     if not folder or not Path(folder, name).exists():
         raise Skip(f"{name} is not in the folder MMGRID_DATA")
     return Path(folder, name)
+
+
+def peak_megabytes():
+    """Return the peak memory of this process. asv starts a new one for each case."""
+    peak = optional("resource").getrusage(0).ru_maxrss
+    return peak / 1e6 if sys.platform == "darwin" else peak * 1024 / 1e6
 
 
 def discover(kind):

@@ -108,8 +108,11 @@ class IrishWind(Study):
         "Belmullet and Malin Head over 20 knots, forecast / observed": {
             "figure": functools.partial(_strong_wind, [10, 11], [20.0, 20.0])
         },
+        "Roche's Point and Valentia over 20 knots, forecast / observed": {
+            "figure": functools.partial(_strong_wind, [0, 1], [20.0, 20.0])
+        },
     }
-    targets = dict(zip(cases, ["at most 7.95", "at most 20", "near 1", "near 1"], strict=True))
+    targets = dict(zip(cases, ["at most 7.95", "at most 20", *["near 1"] * 3], strict=True))
 
     def measure(self, figure):
         return figure()

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.interpolate import RegularGridInterpolator
 
 import mmgrid as mg
-from benchmarks.harness import Race, optional, sized
+from benchmarks.harness import Race, Study, optional, peak_megabytes, sized
 from mmgrid._cells import collect
 
 
@@ -292,3 +292,18 @@ class Sparse(Query):
         if self.query == "where":
             return np.delete(rows[rows[:, 4] == 40], 4, axis=1)
         return [mass[(rows < point).all(1)].sum() / mass.sum() for point in self.points]
+
+
+class SparseMemory(Study):
+    """Peak memory of a process that counts 10^6 rows in 100^10 cells and queries them"""
+
+    cases = {"10 normal variables": {}}
+    targets = dict.fromkeys(cases, "under 1,200")
+    unit = "MB"
+
+    def measure(self):
+        rows = np.random.default_rng(0).normal(size=(sized(10**6), 10))
+        grid = mg.Grid.from_data(rows, bins=100)
+        grid.where(x3=0.1).quantile("x1", 0.9, given=["x2"])
+        grid.cdf(grid.rvs(10, rng=0))
+        return peak_megabytes()

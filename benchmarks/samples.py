@@ -11,6 +11,7 @@ LAWS = {
     "outliers": lambda rng, n: np.append(1e9 + rng.standard_normal(n - 2), [-1e30, 1e30]),
     "sorted": lambda rng, n: rng.standard_exponential(n).cumsum(),
     "rounded": lambda rng, n: (10 * rng.standard_normal(n)).round(1),
+    "clusters": lambda rng, n: rng.standard_normal(n) + 1e6 * rng.integers(2, size=n),
     "rain": lambda rng, n: np.maximum(rng.standard_normal(n), 0),
     "integers": lambda rng, n: rng.integers(10**6, size=n),
 }

@@ -1,7 +1,5 @@
 """Data larger than memory, in chunks that are made as they are read."""
 
-import resource
-import sys
 import time
 
 import numpy as np
@@ -9,6 +7,7 @@ import numpy as np
 import mmgrid as mg
 
 from . import harness
+from .harness import peak_megabytes
 
 
 def stream(job, n):
@@ -48,8 +47,7 @@ class Memory(harness.Study):
 
     def measure(self, job, n):
         stream(job, n)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        return peak / 1e6 if sys.platform == "darwin" else peak * 1024 / 1e6
+        return peak_megabytes()
 
 
 class Time(harness.Study):

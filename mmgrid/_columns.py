@@ -299,7 +299,7 @@ def _from_polars(series: Any, name: str) -> Column:
         # Numbering hashes and checking the result takes a quarter of the time of a cast to Enum.
         for seed in itertools.count():
             codes, examples = number_by_bytes(series.hash(seed).to_numpy())
-            if (found := series.gather(examples)).gather(codes).equals(series):
+            if (found := series.gather(examples)).gather(codes.view(np.uint32)).equals(series):
                 return Column(name, *tidy(codes, found.to_list()), declared=dtype != pl.String)
     if dtype == pl.Boolean or dtype.is_integer():
         missing = series.is_null().to_numpy() if series.null_count() else None

@@ -25,6 +25,13 @@ def test_tally_equals_bincount_whatever_the_tasks(size):
     np.testing.assert_array_equal(table.counts(), expected)
 
 
+def test_carries_take_a_total_past_two_to_the_32():
+    table, indices = Tally(2), np.tile([0, 0, 0, 1], 1000)
+    table.totals[0] = 2**32 - 1
+    _count(2, indices, table.private(2, len(indices)), table.totals)
+    assert table.counts().tolist() == [2**32 + 2999, 1000]
+
+
 def test_private_tables_do_not_multiply_memory_on_many_cores():
     table = Tally(10**8)
     assert 0 < table.private(64, 10**10).nbytes <= table.totals.nbytes

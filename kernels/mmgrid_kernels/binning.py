@@ -9,7 +9,7 @@ import numpy as np
 
 from mmgrid_kernels import tally
 from mmgrid_kernels.columns import BLOCK, read_block
-from mmgrid_kernels.intrinsics import on_stack, prefetch
+from mmgrid_kernels.intrinsics import atomic_add, on_stack, prefetch
 from mmgrid_kernels.jit import In, Out, device, kernel, share
 from mmgrid_kernels.rulers import MISSING, cell_bounds, cell_count, find_cells
 
@@ -71,19 +71,38 @@ def _index(table: Out, rulers: In, start: int, out: Out) -> int:
     return off
 
 
-@kernel
-def add_weights(indices: In, weights: In, totals: Out) -> bool:
-    """Add weights to their cells; return whether any row was off the axes.
+@kernel(parallel=True)
+def weigh_rows(
+    task: int, tasks: int, table: Out, rulers: In, start: int, indices: Out, shared: Out,
+    earlier: In, weights: In, totals: Out,
+) -> None:  # fmt: skip
+    """Write the indices of the rows from `start` on, and add the weights of `earlier` indices.
 
-    They are added in the order of the rows, so that no sum depends on the number of threads.
+    One task adds, in the order of the rows, so that no sum depends on the number of threads. Tasks
+    claim rows by ``shared[0]`` when they are free, and count those off the axes in ``shared[1]``.
     """
-    for i in range(len(indices)):
-        prefetch(totals, indices[np.uint64(min(i + _AHEAD, len(indices) - 1))])
-        totals[np.uint32(indices[i])] += weights[i]
-    off = False
-    for i in range(len(indices)):
-        off |= indices[i] == np.int32(len(totals) - 2)
-    return off
+    for i in range(len(earlier) if task == 0 else 0):
+        prefetch(totals, earlier[np.uint64(min(i + _AHEAD, len(earlier) - 1))])
+        totals[np.uint32(earlier[i])] += weights[i]
+    row = atomic_add(shared, 0, _RUN)
+    while row < len(indices):
+        atomic_add(shared, 1, _index(table, rulers, start + row, indices[row : row + _RUN]))
+        row = atomic_add(shared, 0, _RUN)
+
+
+@kernel(parallel=True)
+def survey_weights(task: int, tasks: int, weights: In, out: Out) -> None:
+    """Write how many weights in each task's share are negative or NaN, and about their sum."""
+    start, stop = share(len(weights), task, tasks)
+    out[task, 0], out[task, 1] = _survey(weights[start:stop])
+
+
+@device(inline=True, reassociate=True)
+def _survey(weights: In) -> tuple[int, float]:
+    bad, total = 0, 0.0
+    for i in range(len(weights)):
+        bad, total = bad + (not weights[i] >= 0), total + weights[i]
+    return bad, total
 
 
 @kernel(parallel=True)

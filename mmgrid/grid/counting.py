@@ -21,6 +21,7 @@ from mmgrid.grid.axis import off_axis
 from mmgrid.grid.breaks import choose_axes
 from mmgrid.grid.reading import Reader, value_at
 from mmgrid.grid.totals import Totals, batches, find_off, new_totals
+from mmgrid_kernels import binning, jit
 
 Columns = Sequence[Column]
 
@@ -190,19 +191,23 @@ class _Counter:
 
     def _checked(self, column: Column) -> NDArray[Any]:
         """Return weights as int64 if their type is whole, and otherwise as float64."""
-        plain = column.labels is None and column.missing is None
-        weights = column.values if plain else Reader([column]).floats()[0]
-        with np.errstate(over="ignore", invalid="ignore"):
-            self._weight += weights.sum(dtype=np.float64)
-        whole = weights.dtype.kind != "f"
-        if not (weights.min(initial=0) >= 0 and self._weight < (2.0**62 if whole else np.inf)):
+        numbers = column.labels is None and column.missing is None
+        weights = column.values if numbers else Reader([column]).floats()[0]
+        whole, tasks = weights.dtype.kind != "f", jit.tasks(len(weights) / 4)
+        plain, survey = (
+            weights.astype(np.int64 if whole else float, copy=False),
+            np.empty((tasks, 2)),
+        )
+        binning.survey_weights(tasks, plain, survey)
+        self._weight += sum(survey[:, 1].tolist())
+        if survey[:, 0].any() or not self._weight < (2.0**62 if whole else np.inf):
             if len(bad := np.flatnonzero(~((weights >= 0) & (weights < np.inf)))):
                 raise ValueError(
                     f"weights must be finite and not negative, but one is {weights[bad[0]]}. "
                     "Give a row the weight 0 to leave it out."
                 )
             raise ValueError("the weights are too large to add up. Scale them: w / w.max().")
-        return weights.astype(np.int64 if whole else np.float64, copy=False)
+        return plain
 
 
 def _variables(weights: str | None, chunk: Any) -> tuple[Column, ...]:

@@ -85,7 +85,9 @@ def _edges(name: str, ranks: SortedRanks, recipe: Recipe) -> Question[Floats]:
     if recipe.probs is not None:
         edges = yield from _quantiles(ranks, recipe.probs, atoms, _NO_RUNS)
     elif recipe.breaks == "equal":
-        edges = np.linspace(ranks.least, ranks.greatest, recipe.bins + 1)
+        edges = np.minimum(
+            np.linspace(ranks.least, ranks.greatest, recipe.bins + 1), ranks.greatest
+        )
     else:
         # An atom inside the range also cuts a cell in two.
         inner = (atoms.value != ranks.least) & (atoms.value != ranks.greatest)

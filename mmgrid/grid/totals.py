@@ -13,13 +13,14 @@ from mmgrid._limits import require_memory
 from mmgrid._tally import Tally, sum_rows
 from mmgrid.grid.axes import Axes
 from mmgrid.grid.axis import index_rows, read_against
+from mmgrid.grid.reading import Reader
 from mmgrid_kernels import binning, jit
 
 Array = NDArray[Any]
 Columns = Sequence[Column]
 
-# Rows whose indices are held at once; with their weights they stay in the cache.
-_BATCH = 1 << 18
+# Rows whose indices or weights are held at once.
+_BATCH = 1 << 20
 _LEAST_MERGED = 1 << 22
 
 
@@ -52,22 +53,37 @@ class DenseTotals:
 
     def add(self, axes: Axes, columns: Columns, weights: Array | None) -> bool:
         """Count rows; return whether any was off the axes."""
-        if weights is not None:
-            totals = self._tally.totals
-            if weights.dtype.kind == "f" and totals.dtype.kind != "f":
-                totals = self._tally.totals = totals.astype(np.float64)
-            indices = index_rows(axes, columns)
-            return binning.add_weights(indices, weights.astype(totals.dtype, copy=False), totals)
-        (reader, rulers), found = read_against(axes, columns), False
-        for rows in jit.slices(len(reader), len(axes) + 3):
+        reader, rulers = read_against(axes, columns)
+        off = (
+            self._count(reader, rulers) if weights is None else self._weigh(reader, rulers, weights)
+        )
+        reader.check_exact()
+        return off
+
+    def _weigh(self, reader: Reader, rulers: Array, weights: Array) -> bool:
+        totals = self._tally.totals
+        if weights.dtype.kind == "f" and totals.dtype.kind != "f":
+            totals = self._tally.totals = totals.astype(np.float64)
+        weights, found = weights.astype(totals.dtype, copy=False), False
+        earlier, step = np.empty(0, np.int32), _BATCH // 8
+        for start in [*range(0, len(weights), step), len(weights)]:
+            indices, shared = np.empty(min(step, len(weights) - start), np.int32), np.zeros(2, int)
+            adding = earlier, weights[start - len(earlier) : start], totals
+            tasks = jit.tasks(len(rulers) * len(indices))
+            binning.weigh_rows(tasks, reader.table, rulers, start, indices, shared, *adding)
+            earlier, found = indices, found or shared[1] > 0
+        return found
+
+    def _count(self, reader: Reader, rulers: Array) -> bool:
+        found = False
+        for rows in jit.slices(len(reader), len(rulers) + 3):
             n = rows.stop - rows.start
-            tasks = jit.tasks(len(axes) * n)
+            tasks = jit.tasks(len(rulers) * n)
             private, off = self._tally.private(tasks, n), np.empty(tasks, np.int64)
             binning.count_rows(
                 tasks, reader.table, rulers, rows.start, rows.stop, private, self._tally.totals, off
             )
             found |= any(off.tolist())
-        reader.check_exact()
         return found
 
     def result(self) -> tuple[Cells, Any, Any]:

@@ -203,6 +203,14 @@ def test_dask_frames_count_as_local_ones():
             )
 
 
+def test_one_cell_counts_past_two_to_the_32():
+    rows = np.broadcast_to(np.float64(0.5), 2**28)
+    grid = mg.Grid.from_data(rows, [[0, 1, 2]])
+    assert sum([grid] * 17).counts.tolist() == [17 * 2**28, 0]
+    heavy = mg.Grid.from_data([0.5] * 3, [[0, 1]], weights=np.full(3, 2**32 - 1, np.uint32))
+    assert heavy.counts.tolist() == [3 * (2**32 - 1)]
+
+
 def test_grids_add_by_name():
     grid = mg.Grid.from_data(whole_numbers(50), bins=[2, 3, 4])
     assert_array_equal((grid + grid.marginal("x3", "x1", "x2")).counts, 2 * grid.counts)
