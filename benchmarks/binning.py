@@ -14,13 +14,13 @@ class _Binning(Race):
     def make(self, breaks, n=2 * 10**7, k=3, bins=100, law="normal", weighted=False, **layout):
         self.data = samples.table(law, sized(n), k, **layout)
         self.weights = np.random.default_rng(9).random(len(self.data)) if weighted else None
-        # No value lies on an edge, where the peers' cells are closed on the other side.
+        # The peers' cells are closed on the other side, so no value may lie on an even edge.
         low, high = self.data.min(axis=0) - 0.001234, self.data.max(axis=0) + 0.004321
         edges = np.linspace(low.astype(float), high.astype(float), sized(bins, 5) + 1)
         if breaks == "quantile":
             probs = np.linspace(0, 1, len(edges))[1:-1]
             inner = np.quantile(self.data[:: 1 + len(self.data) // 10**6].astype(float), probs, 0)
-            edges[1:-1], edges[0], edges[-1] = np.nextafter(inner, np.inf), -1e31, 1e31
+            edges[1:-1], edges[0], edges[-1] = inner, -1e31, 1e31
         self.edges = list(edges.T.copy())
         self.axes = mg.Axes(mg.Axis(f"x{j + 1}", edges=x) for j, x in enumerate(self.edges))
 
@@ -98,7 +98,7 @@ class QuantileBins(_Binning):
         self.make("quantile", **case)
 
     def boost(self):
-        return self.fill(lambda bh, edges: bh.axis.Variable(edges))
+        return self.fill(lambda bh, edges: bh.axis.Variable(np.nextafter(edges, np.inf)))
 
 
 class Frames(Race):

@@ -71,9 +71,9 @@ class Race(abc.ABC):
 
     param_names = ["case", "side"]
     rounds = 1
-    repeat = (3, 9, 1.0)
+    repeat = (3, 25, 1.0)
     sample_time = 0.02
-    warmup_time = 0
+    warmup_time = 0.25  # in a virtual machine, memory is slow until it has been used
     timeout = 300
 
     def __init_subclass__(cls):

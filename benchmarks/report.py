@@ -99,7 +99,11 @@ def race_rows(name, race, figures):
 def study_rows(name, study, figures):
     for case in study.cases:
         if (value := figures.get((f"{name}.track_it", repr(case)))) is not None:
-            yield [case, f"{value:.4g}", study.targets.get(case, "")]
+            yield [
+                case,
+                f"{value:,.4f}".rstrip("0").rstrip("."),
+                study.targets.get(case, ""),
+            ]
 
 
 def render(machine, figures):

@@ -8,7 +8,7 @@ import time
 
 from . import harness
 
-SETUP = "import numpy as np, mmgrid as mg; x = np.random.default_rng(0).random(({rows}, 3))\n"
+PREAMBLE = "import numpy as np, mmgrid as mg; x = np.random.default_rng(0).random(({rows}, 3))\n"
 CALLS = {
     "Grid.from_data": "mg.Grid.from_data(x)",
     "count_contexts": "mg.count_contexts(x[:, 0] < 0.3, order=3)",
@@ -31,7 +31,7 @@ class Cold(harness.Study):
     """Start-up with an empty cache: a new process, compilation included."""
 
     cases = {"python -m mmgrid": {"arguments": ["-m", "mmgrid"]}} | {
-        f"{name}, 10^5 rows": {"arguments": ["-c", SETUP.format(rows=10**5) + call]}
+        f"{name}, 10^5 rows": {"arguments": ["-c", PREAMBLE.format(rows=10**5) + call]}
         for name, call in CALLS.items()
     }
     targets = dict.fromkeys(cases, "at most 10") | {"python -m mmgrid": "at most 30"}
@@ -49,5 +49,5 @@ class Warm(harness.Study):
     unit = "seconds"
 
     def measure(self, call):
-        program = SETUP.format(rows=100) + call
+        program = PREAMBLE.format(rows=100) + call
         return min(seconds("-c", program) for _ in range(harness.sized(3, 1)))

@@ -1,5 +1,7 @@
 """Joint distributions by counting: across variables on grids, across time in Markov chains."""
 
+import numpy as _numpy
+
 from mmgrid import plot, risk
 from mmgrid._archive import load
 from mmgrid._chunks import Chunks
@@ -17,6 +19,10 @@ from mmgrid.markov.model import PartitionMarkov
 from mmgrid.markov.sequences import Sequences
 
 __version__ = "0.1.0"
+
+# Until it has freed one large block, glibc hands every temporary of a few megabytes back to the
+# system. Their page faults can take twice as long as the work on them. This one is never touched.
+_numpy.empty(1 << 24, "u1")
 
 __all__ = [
     "DNA",

@@ -8,66 +8,75 @@ Where all words fit in a table, word (context, a) is counted in cell ``node * A 
 numbered as in a heap: the empty context is 0, and an older symbol c leads to ``node * A + c + 1``.
 
 Incrementing cells is the one step that cannot vectorise. With few symbols, a table of slightly
-longer *windows* still fits the cache. Counting a window at every other position halves that step,
-and each window later stands for its last two words.
+longer *windows* still fits the cache. Counting a window at every second or fourth position divides
+that step by as much, and each window later stands for all the words in it.
 """
 
 import numpy as np
 
 from mmgrid_kernels import tally
-from mmgrid_kernels.intrinsics import on_stack
-from mmgrid_kernels.jit import In, Out, device, kernel, share
+from mmgrid_kernels.intrinsics import array_at, on_stack
+from mmgrid_kernels.jit import In, Out, device, int64, kernel, share
 
 LIMB_BITS = 63
-_BLOCK = 8192
+_BLOCK = 4096
+_QUADS = _BLOCK // 4
 
 
 @kernel(parallel=True)
 def count_cells(
-    task: int, tasks: int, codes: In, order: int, size: int, windows: int, private: Out, totals: Out
+    task: int, tasks: int, codes: In, order: int, size: int, stride: int, private: Out, totals: Out
 ) -> None:
     """Count the words that end at ``codes[order:]``.
 
-    The table has the words' cells, one for gaps, and `windows` cells, or none, for windows of
-    ``(order + 3) // 2`` pairs of symbols, in lexicographic order.
+    The table has the words' cells and one for gaps. If `stride` is not 1 but 2 or 4, codes are
+    bytes, and it then has the windows of ``order + stride`` symbols, in lexicographic order.
     """
-    start, stop = share(len(codes) - order, task, tasks)
-    run = codes[start : stop + order]
-    _count_run(run, order, size, windows, private, totals, task)
-
-
-@device
-def _count_run(
-    codes: In, order: int, size: int, windows: int, private: Out, totals: Out, task: int
-) -> None:
-    buffer, pairs = on_stack(_BLOCK, np.uint32), on_stack(_BLOCK, np.int16)
-    weights, pair_weights = np.zeros(order + 4, np.uint32), np.zeros(order + 4, np.uint32)
+    first, stop = share(len(codes) - order, task, tasks)
+    buffer, weights = on_stack(_BLOCK, np.uint32), np.zeros(order + 4, np.uint32)
     weights[order], weight, first_cell = 1, 1, 0
     for lag in range(order):
         weight *= size
         weights[lag], first_cell = weight, first_cell + weight
-    pair_order, weight, spare = (order + 1) // 2, windows, len(totals) - windows - 1
-    for lag in range(pair_order + 1):
-        weight //= size * size
-        pair_weights[lag] = weight
-    for start in range(0, len(codes) - order, _BLOCK):
-        block = codes[start : start + _BLOCK + order]
+    spare = first_cell + weight * size
+    for start in range(first, stop, _BLOCK):
+        block = codes[start : min(start + _BLOCK, stop) + order]
         least = codes.dtype.type(0)
         for i in range(len(block)):
             least = min(least, block[i])
-        if windows and least >= 0 and len(block) == _BLOCK + order:
-            # At an odd order, the first symbol of a window is in neither of its words.
-            pairs[0], even, whole = block[0], block[order % 2 :], pairs[order % 2 :]
-            for i in range(len(even) // 2):
-                whole[i] = even[np.uint64(2 * i)] * size + even[np.uint64(2 * i + 1)]
-            cells = buffer[: _BLOCK // 2]
-            _add_weighted(pairs, pair_order, pair_weights, spare + 1, cells)
+        # The last block is left to the plain way, so that no read of four bytes runs past it.
+        if stride > 1 and least >= 0 and start + _BLOCK + 4 <= stop:
+            cells = buffer[: _BLOCK // stride]
+            for phase in range(4 // stride):
+                address = int64(block.ctypes.data) + phase * stride
+                _index_windows(address, order + stride, size, spare + 1, cells[phase * _QUADS :])
         else:
             cells = buffer[: len(block) - order]
             _add_weighted(block, order, weights, first_cell, cells)
             if least < 0:
                 _mend_gaps(block, order, size, spare, cells)
         tally.add(private, totals, task, cells)
+
+
+@device(inline=True)
+def _index_windows(address: int, length: int, size: int, offset: int, cells: Out) -> None:
+    """Index the window at every fourth byte of a block, taking four symbols in each lane."""
+    base, lanes = np.uint32(size), on_stack(_QUADS, np.uint32)
+    square = np.uint32(base * base)
+    for i in range(_QUADS):
+        cells[i] = 0
+    for done in range(-(-length % 4), length, 4):
+        # If the first four are too many, the shift drops the newest and puts zeros before.
+        quads, shift = array_at(address + max(done, 0), _QUADS, np.uint32), 8 * max(-done, 0) & 31
+        # In one loop, the lanes would be of 64 bits.
+        for i in range(_QUADS):
+            lanes[i] = quads[i] << shift
+        for i in range(_QUADS):
+            lanes[i] = (lanes[i] & 0x00FF00FF) * base + (lanes[i] >> 8 & 0x00FF00FF)
+        for i in range(_QUADS):
+            cells[i] = (cells[i] * square + (lanes[i] & 0xFFFF)) * square + (lanes[i] >> 16)
+    for i in range(_QUADS):
+        cells[i] += offset
 
 
 @device

@@ -16,7 +16,7 @@ from mmgrid.markov.symbols import Symbols, as_symbols, symbol_runs
 from mmgrid_kernels import encoding
 
 #: Symbols encoded at a time: enough for every thread, and few enough to stay in the cache.
-PIECE = 1 << 22
+PIECE = 3 << 20
 _BATCH, _GROUP = 1 << 20, 1 << 14  # the most symbols, and the most sequences, that are joined
 _LAYOUT = attrgetter("dtype", "ndim")
 

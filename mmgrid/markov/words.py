@@ -132,24 +132,28 @@ class WordTable:
 
     def __init__(self, shape: Shape, symbols: int) -> None:
         self._shape, self._cells = shape, shape.cells
-        windows = shape.size ** ((shape.order + 3) // 2 * 2)
-        pays = 1 < shape.size < 128 and windows <= min(_MOST_WINDOWS, symbols // 32 - 4096)
-        self._windows = windows if pays else 0
-        self._tally = Tally(self._cells + 1 + self._windows)
+        self._stride, windows = 1, 0
+        for stride in (2, 4) if 1 < shape.size < 128 else ():
+            wanted = shape.size ** (shape.order + stride)
+            if wanted <= min(_MOST_WINDOWS, symbols // (8 * stride**2) - 4096):
+                self._stride, windows = stride, wanted
+        self._tally = Tally(self._cells + 1 + windows)
 
     def count(self, codes: NDArray[Any]) -> None:
         """Count the words that end at ``codes[order:]``."""
         n = len(codes) - self._shape.order
         tasks = jit.tasks(n // 2)
         tables = self._tally.private(tasks, n), self._tally.totals
-        contexts.count_cells(tasks, codes, *self._shape, self._windows, *tables)
+        contexts.count_cells(tasks, codes, *self._shape, self._stride, *tables)
 
     def close(self) -> Words:
         (order, size), counts = self._shape, self._tally.counts()
         cells = counts[: self._cells]
-        if self._windows:
-            pairs = counts[-self._windows :].reshape(-1, size ** (order + 2)).sum(axis=0)
-            words = pairs.reshape(size, -1).sum(axis=0) + pairs.reshape(-1, size).sum(axis=1)
+        if self._stride > 1:
+            windows, words = counts[self._cells + 1 :], np.zeros(size ** (order + 1), np.int64)
+            for _ in range(self._stride):  # take each window's last word, and drop its last symbol
+                words += windows.reshape(-1, len(words)).sum(axis=0)
+                windows = np.einsum("ws->w", windows.reshape(-1, size))
             newest_first = (*reversed(range(order)), order)
             cells[-len(words) :] += (
                 words.reshape([size] * (order + 1)).transpose(newest_first).ravel()

@@ -15,6 +15,7 @@ import mmgrid as mg
 from mmgrid import _limits
 from mmgrid._threaded import sort_in_place
 from mmgrid.markov import counter, sequences
+from mmgrid.markov.words import Shape, Words, WordTable
 from mmgrid_kernels import jit
 from tests.markov import naive_contexts as naive
 
@@ -320,3 +321,16 @@ def test_an_inconsistent_record_is_refused(name, index, value):
     record[name][index] = value
     with pytest.raises(ValueError, match="its context counts"):
         mg.ContextCounts._restore(record)
+
+
+@pytest.mark.parametrize("size", [2, 3, 4, 7, 19])
+@pytest.mark.parametrize("order", range(7))
+@pytest.mark.parametrize("expected", [10**6, 10**9], ids=["in twos", "in fours"])
+def test_windows_stand_for_their_words(size, order, expected):
+    rng = np.random.default_rng(order)
+    codes = rng.integers(size, size=70_000 + order, dtype=np.int8)
+    codes[rng.integers(len(codes), size=2)] = -1
+    shape = Shape(min(order, 2) if size > 7 else order, size)
+    table = WordTable(shape, expected)
+    table.count(codes)
+    np.testing.assert_equal(table.close()[1:], Words.from_sequence(shape, codes)[1:])
