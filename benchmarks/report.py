@@ -101,7 +101,7 @@ def study_rows(name, study, figures):
         if (value := figures.get((f"{name}.track_it", repr(case)))) is not None:
             yield [
                 case,
-                digits(value) if value > 2 else f"{round(value, 4):.10g}",
+                f"{value:.4g}" if value > 2 else f"{round(value, 4):.10g}",
                 study.targets.get(case, ""),
             ]
 
