@@ -71,6 +71,16 @@ def _prime(codes: In, t: int, bits: int, reach: int) -> tuple[int, int]:
     return key, known
 
 
+@device(inline=True)
+def _law_at(
+    first: In, symbols: In, law_of: In, jump: int, reach: int, known: int, codes: In, t: int
+) -> int:
+    """Return the law after ``codes[:t]``, given the jump of its key."""
+    if known < reach:
+        return law_of[walk(first, symbols, codes, t, int64(0))]
+    return jump if jump >= 0 else law_of[walk(first, symbols, codes, t - reach, int64(~jump))]
+
+
 @device
 def _laws_block(
     first: In, symbols: In, law_of: In, jumps: In, bits: int, reach: int,
@@ -79,11 +89,7 @@ def _laws_block(
     key, known = _prime(codes, start, bits, reach)
     for i in range(len(laws)):
         t = start + i
-        law = jumps[np.uint64(key)]
-        if known < reach:
-            law = law_of[walk(first, symbols, codes, t, int64(0))]
-        elif law < 0:
-            law = law_of[walk(first, symbols, codes, t - reach, int64(~law))]
+        law = _law_at(first, symbols, law_of, jumps[np.uint64(key)], reach, known, codes, t)
         laws[i] = law
         if t < len(codes):
             key, known = _roll(key, known, codes[np.uint64(t)], bits, reach)
@@ -145,11 +151,7 @@ def _simulate_path(
     key, known = _prime(codes, offset, bits, reach)
     for i in range(len(uniforms)):
         t = offset + i
-        law = jumps[np.uint64(key)]
-        if known < reach:
-            law = law_of[walk(first, symbols, codes, t, int64(0))]
-        elif law < 0:
-            law = law_of[walk(first, symbols, codes, t - reach, int64(~law))]
+        law = _law_at(first, symbols, law_of, jumps[np.uint64(key)], reach, known, codes, t)
         stop = starts[law + 1]
         entry = _draw(cumulative, starts[law], stop, uniforms[i])
         if entry < stop:
