@@ -296,7 +296,7 @@ def _from_polars(series: Any, name: str) -> Column:
         codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
         return Column(name, codes, tuple(dtype.categories), declared=True)
     if dtype in (pl.String, pl.Categorical):
-        # Numbering hashes and checking the result takes a quarter of the time of a cast to Enum.
+        # Numbering hashes and checking the result takes about half the time of a cast to Enum.
         for seed in itertools.count():
             codes, examples = number_by_bytes(series.hash(seed).to_numpy())
             if (found := series.gather(examples)).gather(codes.view(np.uint32)).equals(series):

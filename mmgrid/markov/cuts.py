@@ -118,11 +118,9 @@ class Cut:
 def _owners(coarse: Axis, fine: Axis) -> NDArray[np.int64]:
     """Return the coarse cell that holds each fine one."""
     ending = np.searchsorted(coarse.upper, fine.upper)
-    return (
-        np.where(fine.is_point, coarse.locate(fine.upper)[0], ending)
-        if fine.is_point.any()
-        else ending
-    )
+    if not fine.is_point.any():
+        return ending
+    return np.where(fine.is_point, coarse.locate(fine.upper)[0], ending)
 
 
 def cell_codes(axes: Sequence[Axis], columns: Sequence[Column]) -> NDArray[Any]:

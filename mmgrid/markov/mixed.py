@@ -31,7 +31,7 @@ from mmgrid.markov.refinement import Parts
 from mmgrid.markov.selection import Options, fit_coupling
 from mmgrid.markov.sequences import Sequences
 from mmgrid.markov.series import Series, encode_columns, encode_pieces, learn_series
-from mmgrid.markov.spread import Spread
+from mmgrid.markov.spread import FEWER_SERIES, Spread
 
 Floats = NDArray[np.float64]
 
@@ -390,10 +390,9 @@ class MixedMarkov(Saved, Summarised):
 def _fitting(shape: Any) -> tuple[int, ...]:
     """Return the shape of a table, or refuse it."""
     what = f"a table of {len(shape)} axes and 10^{sum(math.log10(n or 1) for n in shape):.1f} cells"
-    way_out = "Name the series that you need: variables=['x1', 'x2']."
-    require_memory(24 * math.prod(shape), what, way_out)
+    require_memory(24 * math.prod(shape), what, FEWER_SERIES)
     if len(shape) > MOST_AXES:
-        raise ValueError(f"{what} has more axes than an array can. {way_out}")
+        raise ValueError(f"{what} has more axes than an array can. {FEWER_SERIES}")
     return tuple(shape)
 
 

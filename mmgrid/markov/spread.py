@@ -30,6 +30,9 @@ from mmgrid.markov.series import Series
 
 Floats = NDArray[np.float64]
 
+#: The way out of an answer that is too large.
+FEWER_SERIES = "Name the series that you need: variables=['x1', 'x2']."
+
 # A grid gets about this many cells, but never fewer than so many an axis.
 _GRID_CELLS = 1 << 22
 _FEWEST_AXIS_CELLS = 12
@@ -86,7 +89,7 @@ class Spread:
         require_memory(
             16 * clusters * table.shape[last] * math.prod(axes.shape) // axes.shape[last],
             f"spreading a forecast over {' x '.join(map(str, axes.shape))} cells",
-            "Name the series that you need: variables=['x1', 'x2'].",
+            FEWER_SERIES,
         )
         table = np.moveaxis(chances * table[..., None], -1, 0)
         table = table.sum(tuple(range(1 + len(axes), table.ndim)))
