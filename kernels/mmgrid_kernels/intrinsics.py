@@ -8,11 +8,21 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
+#: Memory to prefetch: the address of its first item, and the bytes from each item to the next.
+Stream = tuple[int, int]
 
-def _element(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+
+def element_pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """Point at ``args[0][args[1]]``, counting through a contiguous array as if it were flat."""
     array = context.make_array(signature.args[0])(context, builder, args[0])
     return builder.gep(array.data, [context.cast(builder, args[1], signature.args[1], types.intp)])
+
+
+def _prefetch(builder: Any, pointer: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    for_reading, all_levels, data = map(cgutils.int32_t, (0, 3, 1))
+    builder.call(function, [pointer, for_reading, all_levels, data])
 
 
 @intrinsic
@@ -20,13 +30,22 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start loading ``array.flat[index]`` into the cache. An index out of range is harmless."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(_element(context, builder, signature, args), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for_reading, all_levels, data = map(cgutils.int32_t, (0, 3, 1))
-        builder.call(function, [address, for_reading, all_levels, data])
+        pointer = element_pointer(context, builder, signature, args)
+        _prefetch(builder, builder.bitcast(pointer, cgutils.voidptr_t))
 
     return types.void(array, index), generate
+
+
+@intrinsic
+def prefetch_at(typing: Any, stream: Any, index: Any) -> Any:
+    """Start loading one item of a stream, which need not exist."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start, step = cgutils.unpack_tuple(builder, args[0])
+        address = builder.add(start, builder.mul(args[1], step))
+        _prefetch(builder, builder.inttoptr(address, cgutils.voidptr_t))
+
+    return types.void(types.UniTuple(types.int64, 2), types.int64), generate
 
 
 @intrinsic
@@ -34,7 +53,7 @@ def atomic_add(typing: Any, array: Any, index: Any, amount: Any) -> Any:
     """Add to ``array.flat[index]``, an integer that other threads add to too; return the old."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _element(context, builder, signature, args)
+        address = element_pointer(context, builder, signature, args)
         return builder.atomic_rmw("add", address, args[2], "monotonic")
 
     return array.dtype(array, index, array.dtype), generate
@@ -104,6 +123,29 @@ def array_at(typing: Any, address: Any, n: Any, dtype: Any) -> Any:
         )
 
     return kind(types.int64, types.intp, dtype), generate
+
+
+@intrinsic
+def words_of(typing: Any, array: Any) -> Any:
+    """View a vector of integers as uint32. ``view`` takes far longer to compile."""
+    kind = types.Array(types.uint32, 1, "C", readonly=not array.mutable)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        source = context.make_array(array)(context, builder, args[0])
+        n = builder.udiv(builder.mul(source.nitems, source.itemsize), source.nitems.type(4))
+        return _vector(context, builder, kind, source.data, n)
+
+    return kind(array), generate
+
+
+@intrinsic
+def trailing_zeros(typing: Any, bits: Any) -> Any:
+    """Return the place of the lowest bit that is set."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.false_bit)
+
+    return types.int64(types.int64), generate
 
 
 @intrinsic

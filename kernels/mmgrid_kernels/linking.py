@@ -3,6 +3,9 @@
 Numba optimises every function together with all that it calls, and emits machine code for it. So a
 function three calls below a kernel is compiled four times, and only the last copy ever runs. These
 classes keep such inner functions as LLVM code to link, and leave both steps to the kernel.
+
+They also leave out Numba's passes for what no kernel uses: ``with``, closures, ``literal_unroll``
+and the fusing of array expressions. Each would analyse the whole function again.
 """
 
 import gc
@@ -11,6 +14,20 @@ from typing import Any
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
+
+_IDLE_PASSES = {
+    "WithLifting", "InlineClosureLikes", "RewriteSemanticConstants", "RewriteDynamicRaises",
+    "MakeFunctionToJitFunction", "InlineInlinables", "FindLiterallyCalls", "LiteralUnroll",
+    "LiteralPropagationSubPipelinePass", "InlineOverloads", "NopythonRewrites",
+}  # fmt: skip
+
+
+class _LeanCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        if not self.state.flags.auto_parallel.enabled:
+            pipeline.passes = [p for p in pipeline.passes if p[0].__name__ not in _IDLE_PASSES]
+        return [pipeline]
 
 
 class _LinkOnlyLibrary(JITCodeLibrary):
@@ -21,7 +38,7 @@ class _LinkOnlyLibrary(JITCodeLibrary):
         self._finalized = True
 
 
-class DeviceCompiler(Compiler):
+class DeviceCompiler(_LeanCompiler):
     def compile_extra(self, function: Any) -> Any:
         context = self.state.targetctx
         self.state.library = _LinkOnlyLibrary(context.codegen(), function.__qualname__)
@@ -41,7 +58,7 @@ class DeviceDispatcher(CPUDispatcher):
         self.overloads[tuple(result.signature.args)] = result
 
 
-class KernelCompiler(Compiler):
+class KernelCompiler(_LeanCompiler):
     def compile_extra(self, function: Any) -> Any:
         # Collecting garbage among the compiler's many small objects takes a seventh of the time.
         collecting = gc.isenabled()
