@@ -1,38 +1,54 @@
 """Other libraries' work on several threads, such as NumPy's sort, which beats any in Numba."""
 
+import collections
+import contextlib
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from mmgrid_kernels import jit
 
-_WORTH_A_THREAD = 1 << 16
-
+_WORTH_THREADS = 1 << 19
+_STEPS_TO_SORT = 8
 
 Result = TypeVar("Result")
 
 
 def map_on_threads(
-    function: Callable[..., Result], work: int, *items: Sequence[Any]
+    function: Callable[..., Result], work: float, *items: Sequence[Any]
 ) -> list[Result]:
     """Do ``map`` for a function that releases the GIL, and takes `work` steps in all."""
-    if work < 16 * _WORTH_A_THREAD or (tasks := min(jit.tasks(work), len(items[0]))) < 2:
+    if work < _WORTH_THREADS or (tasks := min(jit.tasks(work), len(items[0]))) < 2:
         return list(map(function, *items))
-    with ThreadPoolExecutor(tasks) as threads:
-        return list(threads.map(function, *items))
+    waiting = collections.deque(enumerate(zip(*items, strict=True)))
+    results, errors = dict[int, Result](), dict[int, BaseException]()
+
+    def take_turns() -> None:
+        with contextlib.suppress(IndexError):  # none is left
+            while not errors:
+                place, arguments = waiting.popleft()
+                try:
+                    results[place] = function(*arguments)
+                except BaseException as error:  # Ctrl-C stops the other threads too
+                    errors[place] = error
+
+    jit.call_on_threads(take_turns, tasks)
+    if errors:
+        raise errors[min(errors)]
+    return [results[place] for place in range(len(results))]
 
 
-def sort_in_place(values: NDArray[Any], tasks: int | None = None) -> None:
-    """Sort a 1-D array: split it at a quantile, and give each side its share of the threads."""
-    tasks = jit.tasks(len(values)) if tasks is None else tasks
-    if tasks == 1 or len(values) < 2 * _WORTH_A_THREAD:
-        values.sort()
-        return
-    middle = len(values) * (tasks // 2) // tasks
-    values.partition(middle)
-    with ThreadPoolExecutor(1) as thread:
-        lower = thread.submit(sort_in_place, values[:middle], tasks // 2)
-        sort_in_place(values[middle:], tasks - tasks // 2)
-        lower.result()
+def sort_in_place(values: NDArray[Any]) -> None:
+    """Sort a 1-D array: halve it at medians until each thread has a part."""
+    parts, work = [values], _STEPS_TO_SORT * len(values)
+    while work >= _WORTH_THREADS * len(parts) and len(parts) < jit.tasks(work):
+        halves = map_on_threads(_halved, work, parts)
+        parts = [half for pair in halves for half in pair]
+    map_on_threads(np.ndarray.sort, work, parts)
+
+
+def _halved(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    values.partition(middle := len(values) // 2)
+    return values[:middle], values[middle:]

@@ -17,6 +17,7 @@ A parallel kernel is written for one task, and called with the number of tasks::
 The tasks run in a ``prange`` loop on Numba's threads, or in turn where threads are unsafe.
 """
 
+import ctypes
 import functools
 import inspect
 from collections.abc import Callable, Iterator
@@ -50,6 +51,8 @@ _WORK_PER_SLICE = 1 << 26
 # Python's error model tests every divisor, which keeps a loop from vectorising.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _DRIVE_SOURCE = source_hash(Path(__file__))
+_TASK = ctypes.CFUNCTYPE(None, ctypes.c_ssize_t, ctypes.c_ssize_t)
+_DRIVER = ctypes.CFUNCTYPE(ctypes.c_ssize_t, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_ssize_t)
 
 
 def tasks(work: float) -> int:
@@ -119,6 +122,30 @@ def kernel(function: Any = None, /, *, parallel: bool = False) -> Any:
 def driver(tasks: int) -> int:
     """Return what ``fan_out`` needs in order to run `tasks` tasks from this thread."""
     return _drive()[1] if tasks > 1 and threads.available() > 1 else 0
+
+
+def call_on_threads(function: Callable[[], None], tasks: int) -> None:
+    """Call a Python function once for each task, on Numba's threads where they are safe.
+
+    After a kernel those threads spin for some milliseconds, so any others would wait for a core.
+    """
+    errors: list[BaseException] = []
+
+    def one_task(frame: int, task: int) -> None:
+        try:
+            with threads.confined():
+                function()
+        except BaseException as error:  # none may unwind through the machine code
+            errors.append(error)
+
+    if address := driver(tasks):
+        callback = _TASK(one_task)
+        _DRIVER(address)(ctypes.cast(callback, ctypes.c_void_p), 0, tasks)
+    else:
+        for _ in range(tasks):
+            function()
+    if errors:
+        raise errors[0]
 
 
 @functools.cache
