@@ -13,38 +13,49 @@ from mmgrid_kernels import rows as row_kernels
 _PRIVATE_BYTES = 1 << 28
 # Keeps neighbouring tables off each other's cache lines.
 _PADDING = 128
+_WIDE_CELLS = 1 << 16
+_MOST_UNMERGED = (1 << 32) - 1
 
 
 class Tally:
     """A table of `size` counts that kernels add to, over any number of calls.
 
     Pass ``private(tasks, n)`` and ``totals`` to a kernel that calls ``tally.add``; then read
-    ``counts()``.
+    ``counts()``. A kernel that counts by itself needs a `wide` tally, and its ``wide_tables``.
     """
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, *, wide: bool = False) -> None:
         self.totals = np.zeros(size, np.int64)
-        self._private = np.empty((0, size + _PADDING), np.uint8)
-        self._seen = 0
+        width = size * (4 if wide or size <= _WIDE_CELLS else 1) + _PADDING
+        self._private = np.empty((0, width), np.uint8)
+        self._seen = self._unmerged = 0
 
     def private(self, tasks: int, n: int) -> NDArray[np.uint8]:
         """Return the private tables for `tasks` tasks that are about to count `n` indices."""
         self._seen += n
-        width = self._private.shape[1]
-        affordable = max(_PRIVATE_BYTES, self.totals.nbytes) // width
         # A table has to be merged, which only pays if its task counts enough.
-        tables = min(tasks, affordable) if 16 * self._seen >= tasks * width else 0
-        if tables > len(self._private):
-            self.counts()
-            self._private = np.zeros((tables, width), np.uint8)
-        return self._private
+        return self._tables(tasks if 16 * self._seen >= tasks * self._private.shape[1] else 0, n)
+
+    def wide_tables(self, tasks: int, n: int) -> NDArray[np.uint32]:
+        """Return a table for each task that memory allows, with spare counts at its end."""
+        return self._tables(tasks, n)[:tasks].view(np.uint32)
 
     def counts(self) -> NDArray[np.int64]:
         """Return the totals, with everything counted so far."""
         if len(self._private):
             tally.merge(jit.tasks(self._private.size // 4), self._private, self.totals)
             self._private = np.empty((0, self._private.shape[1]), np.uint8)
+        self._unmerged = 0
         return self.totals
+
+    def _tables(self, wanted: int, n: int) -> NDArray[np.uint8]:
+        width = self._private.shape[1]
+        wanted = min(wanted, max(_PRIVATE_BYTES, self.totals.nbytes) // width)
+        if wanted > len(self._private) or self._unmerged + n > _MOST_UNMERGED:
+            self.counts()
+            self._private = np.zeros((wanted, width), np.uint8)
+        self._unmerged += n
+        return self._private
 
 
 def group_rows(rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:

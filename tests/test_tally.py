@@ -9,7 +9,7 @@ from mmgrid_kernels.jit import In, Out, kernel, share
 @kernel(parallel=True)
 def _count(task: int, tasks: int, indices: In, private: Out, totals: Out) -> None:
     start, stop = share(len(indices), task, tasks)
-    tally.add(private, totals, task, indices[start:stop])
+    tally.add(private, totals, task, indices[start:stop], ((0, 0), (0, 0)))
 
 
 @pytest.mark.parametrize("size", [1, 700, 10**6])
@@ -25,16 +25,25 @@ def test_tally_equals_bincount_whatever_the_tasks(size):
     np.testing.assert_array_equal(table.counts(), expected)
 
 
-def test_carries_take_a_total_past_two_to_the_32():
-    table, indices = Tally(2), np.tile([0, 0, 0, 1], 1000)
+@pytest.mark.parametrize("size", [2, 10**5])
+def test_a_total_passes_two_to_the_32(size):
+    table, indices = Tally(size), np.tile([0, 0, 0, 1], 10**5)
     table.totals[0] = 2**32 - 1
     _count(2, indices, table.private(2, len(indices)), table.totals)
-    assert table.counts().tolist() == [2**32 + 2999, 1000]
+    assert table.counts()[:2].tolist() == [2**32 + 299_999, 10**5]
+
+
+def test_wide_counts_are_merged_before_they_can_wrap():
+    table = Tally(1, wide=True)
+    for _ in range(3):
+        table.wide_tables(1, 2**31)[0, 0] += 2**31
+    assert table.counts().tolist() == [3 * 2**31]
 
 
 def test_private_tables_do_not_multiply_memory_on_many_cores():
     table = Tally(10**8)
-    assert 0 < table.private(64, 10**10).nbytes <= table.totals.nbytes
+    assert 0 < table.private(64, 10**9).nbytes <= table.totals.nbytes
+    assert 0 < Tally(10**8, wide=True).wide_tables(64, 10**9).nbytes <= table.totals.nbytes
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,13 @@ and ``size + 1`` for a row with a missing value. Indices are int32.
 import numpy as np
 
 from mmgrid_kernels import tally
-from mmgrid_kernels.columns import BLOCK, read_block
-from mmgrid_kernels.intrinsics import atomic_add, on_stack, prefetch
-from mmgrid_kernels.jit import In, Out, device, kernel, share
+from mmgrid_kernels.columns import BLOCK, read_lanes, upcoming
+from mmgrid_kernels.intrinsics import atomic_add, on_stack, prefetch, words_of
+from mmgrid_kernels.jit import In, Out, device, int64, kernel, share
 from mmgrid_kernels.rulers import MISSING, cell_bounds, cell_count, find_cells
 
 # Rows indexed before they are tallied; the tally's prefetching wants a long run.
-_RUN = 16 * BLOCK
+_RUN = 4 * BLOCK
 _AHEAD = 32
 
 
@@ -32,11 +32,13 @@ def count_rows(
 ) -> None:
     """Tally the indices of a range of rows. ``off[task]`` is how many were off the axes."""
     first, last = share(stop - start, task, tasks)
-    indices, found = on_stack(_RUN, np.int32), 0
+    indices, found, lead = on_stack(_RUN, np.int32), 0, int64(_RUN)
     for row in range(start + first, start + last, _RUN):
         run = indices[: min(_RUN, start + last - row)]
         found += _index(table, rulers, row, run)
-        tally.add(private, totals, task, run.view(np.uint32))
+        one = upcoming(table, int64(0), row, lead, lead)
+        other = upcoming(table, len(table) - 1, row, lead, lead)
+        tally.add(private, totals, task, words_of(run), (one, other))
     off[task] = found
 
 
@@ -54,10 +56,14 @@ def _index(table: Out, rulers: In, start: int, out: Out) -> int:
     for first in range(0, len(out), BLOCK):
         indices, size, inside = out[first : first + BLOCK], 1, True
         for j in range(len(rulers)):
-            values = read_block(table[j], start + first, len(indices), buffer)
-            inside &= find_cells(rulers[j], values, cells if j else indices)
+            values = read_lanes(table[j], start + first, len(indices), buffer)
+            stream = upcoming(table, j, start + first, int64(BLOCK), int64(BLOCK))
+            direct = j == 0 and len(values) == len(indices)
+            inside &= find_cells(rulers[j], values, stream, indices if direct else cells)
             m = cell_count(rulers[j])
             size *= m
+            for i in range(0 if j or direct else len(indices)):
+                indices[i] = cells[i]
             for i in range(len(indices) if j else 0):
                 # A negative cell sticks, and MISSING is the most negative.
                 least = min(indices[i], cells[i])
@@ -119,23 +125,28 @@ def locate_rows(
 ) -> None:
     """Fill columns `start` to `stop` of three (k, m) arrays, as `_locate_block` does."""
     first, last = share(stop - start, task, tasks)
-    buffer = on_stack(BLOCK, np.float64)
+    buffer, found = on_stack(BLOCK, np.float64), on_stack(BLOCK, np.int32)
     for row in range(start + first, start + last, BLOCK):
+        n = min(BLOCK, start + last - row)
         for j in range(len(rulers)):
-            values = read_block(table[j], row, min(BLOCK, start + last - row), buffer)
-            _locate_block(rulers[j], values, cells[j, row:], parts[j, row:], inside[j, row:])
+            values = read_lanes(table[j], row, n, buffer)
+            find_cells(
+                rulers[j], values, upcoming(table, j, row, int64(BLOCK), int64(BLOCK)), found
+            )
+            _locate_block(
+                rulers[j], values[:n], found, cells[j, row:], parts[j, row:], inside[j, row:]
+            )
 
 
 @device
-def _locate_block(ruler: int, values: In, cells: Out, parts: Out, inside: Out) -> None:
+def _locate_block(ruler: int, values: In, places: Out, cells: Out, parts: Out, inside: Out) -> None:
     """Write each value's cell, the part of that cell at or below it, and whether it is in it.
 
     A value in a gap gets the whole of the cell before it, or none of the first. NaN gets NaN.
     """
     lower, upper = cell_bounds(ruler)
-    find_cells(ruler, values, cells)
     for i in range(len(values)):
-        found = cells[i]
+        found = places[i]
         cell = np.uint64(found if found >= 0 else 0 if found == MISSING else max(-2 - found, 0))
         width = upper[cell] - lower[cell]
         within = (values[i] - lower[cell]) / width if width > 0 else 1.0

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from mmgrid_kernels.intrinsics import array_at, prefetch
+from mmgrid_kernels.intrinsics import Stream, array_at
 from mmgrid_kernels.jit import In, Out, device, int64, kernel
+from mmgrid_kernels.lanes import LANES
 
 #: Rows in a block.
 BLOCK = 256
@@ -32,10 +33,6 @@ def read_block(column: Out, start: int, n: int, buffer: Out) -> In:
     stride, width, is_float = column[STRIDE], column[WIDTH], column[KIND] == FLOAT
     address = column[ADDRESS] + start * stride
     out = buffer[:n]
-    if stride == width:
-        ahead = array_at(address + n * width, 0, np.uint8)
-        for offset in range(0, n * width, _CACHE_LINE):
-            prefetch(ahead, offset)
     if column[SWAPPED]:
         address, stride = _swap_bytes(address, stride, width, out), width
     if is_float and stride == width == 8 and not column[MASK]:
@@ -71,6 +68,31 @@ def read_block(column: Out, start: int, n: int, buffer: Out) -> In:
         if large:
             column[INEXACT] = 1
     return array_at(out.ctypes.data, n, np.float64)
+
+
+@device
+def read_lanes(column: Out, start: int, n: int, buffer: Out) -> In:
+    """Do `read_block`, and repeat the last value up to a whole number of lanes."""
+    values = read_block(column, start, n, buffer)
+    address, length = int64(values.ctypes.data), n + -n % LANES
+    if length > n:
+        for i in range(length):
+            buffer[i] = values[min(i, n - 1)]
+        address = int64(buffer.ctypes.data)
+    return array_at(address, length, np.float64)
+
+
+@device(inline=True)
+def upcoming(table: Out, j: int, row: int, lead: int, run: int) -> Stream:
+    """Return the stream whose item i is to be prefetched with the lanes from ``row + i`` on.
+
+    Asking for memory evenly hides its delay, where a burst stalls. A column is asked for `lead`
+    rows early. Row-major columns share cache lines, so each asks for some of those `run` rows on.
+    """
+    stride = table[j, STRIDE]
+    if stride == table[j, WIDTH] or not stride:
+        return table[j, ADDRESS] + (row + lead) * stride, stride
+    return table[j, ADDRESS] + (row + run) * stride + j * _CACHE_LINE % (LANES * stride), stride
 
 
 @device(inline=True)

@@ -38,7 +38,7 @@ def count_cells(
     for lag in range(order):
         weight *= size
         weights[lag], first_cell = weight, first_cell + weight
-    spare = first_cell + weight * size
+    spare, stream = first_cell + weight * size, (int64(0), int64(0))
     for start in range(first, stop, _BLOCK):
         block = codes[start : min(start + _BLOCK, stop) + order]
         least = codes.dtype.type(0)
@@ -55,7 +55,7 @@ def count_cells(
             _add_weighted(block, order, weights, first_cell, cells)
             if least < 0:
                 _mend_gaps(block, order, size, spare, cells)
-        tally.add(private, totals, task, cells)
+        tally.add(private, totals, task, cells, (stream, stream))
 
 
 @device(inline=True)

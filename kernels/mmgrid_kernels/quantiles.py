@@ -10,32 +10,47 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmgrid_kernels import tally
-from mmgrid_kernels.columns import BLOCK, read_block
-from mmgrid_kernels.intrinsics import atomic_add, on_stack
+from mmgrid_kernels import lanes
+from mmgrid_kernels.columns import BLOCK, STRIDE, WIDTH, read_lanes, upcoming
+from mmgrid_kernels.intrinsics import (
+    Stream,
+    array_at,
+    atomic_add,
+    on_stack,
+    prefetch_at,
+    trailing_zeros,
+)
 from mmgrid_kernels.jit import In, Out, device, int64, kernel, share
-from mmgrid_kernels.rulers import first_at_least
-from mmgrid_kernels.scale import SCALE_SIZE, find_buckets, fit_scale, from_ordinal, ordinal
+from mmgrid_kernels.lanes import LANES
+from mmgrid_kernels.scale import (
+    SCALE_SIZE,
+    SHIFT,
+    find_buckets,
+    fit_scale,
+    from_ordinal,
+    keys_of,
+    ordinal,
+    terms_of,
+    zoom_in,
+)
 
 #: Beyond the ordinal of any float.
 FAR = (1 << 63) - 1
-# A loop of this constant length is unrolled.
-_GROUP = 16
-# Rows of one column that are taken together, so that only its table is in the first-level cache.
-_RUN = 32 * BLOCK
+_BLOCK = 1024
+# A bucket is worked out this many values before it is looked up, so that nothing waits for it.
+_LEAD = 4 * LANES
+_TWO_BLOCKS = 2 * _BLOCK
 _LARGEST = float(np.finfo(np.float64).max)
 
 
 @kernel
-def make_scale(points: In, most_buckets: int) -> Out:
-    scale = np.empty(SCALE_SIZE, np.int64)
+def make_scale(points: In, most_buckets: int, scale: Out) -> None:
     fit_scale(points, most_buckets, scale)
-    return scale
 
 
 @kernel
 def buckets_of(scale: In, values: In, buckets: Out) -> None:
-    find_buckets(scale, values, int64(0), buckets)
+    find_buckets(scale, values, buckets)
 
 
 @kernel
@@ -52,7 +67,7 @@ def narrow(scale: In, buckets: In, low: Out, high: Out) -> None:
                 probes[i] = from_ordinal(
                     (ends[0, i] & ends[1, i]) + ((ends[0, i] ^ ends[1, i]) >> 1)
                 )
-            find_buckets(scale, probes, int64(0), found)
+            find_buckets(scale, probes, found)
             for i in range(n):
                 if ends[0, i] + 1 < ends[1, i]:
                     ends[int(found[i] >= buckets[i] + side), i] = ordinal(probes[i])
@@ -63,6 +78,15 @@ def narrow(scale: In, buckets: In, low: Out, high: Out) -> None:
                 high[i] = from_ordinal(ends[0, i])
 
 
+@device(inline=True)
+def _turn(table: Out) -> int:
+    """Return how many rows of one column to take together, so that the cache keeps its table.
+
+    Row-major data must stay in the cache too, until every column has had its turn.
+    """
+    return _BLOCK * (256 if table[0, STRIDE] == table[0, WIDTH] else 8)
+
+
 class Buckets(NamedTuple):
     """What `count_buckets` counts. The last entry of the tally takes all that is not finite.
 
@@ -70,6 +94,7 @@ class Buckets(NamedTuple):
     """
 
     scales: In
+    scale_offsets: In
     offsets: In
     pivots: In
     pivot_offsets: In
@@ -77,35 +102,61 @@ class Buckets(NamedTuple):
 
 @kernel(parallel=True)
 def count_buckets(
-    task: int,
-    tasks: int,
-    table: Out,
-    plan: Buckets,
-    start: int,
-    stop: int,
-    private: Out,
-    totals: Out,
+    task: int, tasks: int, table: Out, plan: Buckets, start: int, stop: int, private: Out,
     extremes: Out,
-) -> None:
+) -> None:  # fmt: skip
     """Tally slots, and widen ``extremes[task, j]``: the least and greatest finite value.
 
-    Extremes are sought only at and beyond the ends of the scale, so fit it to some of the values.
+    `private` holds each task's 32-bit counts, with a spare one after them.
     """
-    first, last = share(stop - start, task, tasks)
-    buffer, slots = on_stack(BLOCK, np.float64), on_stack(BLOCK, np.uint32)
-    for run in range(start + first, start + last, _RUN):
+    (first, last), turn = share(stop - start, task, tasks), _turn(table)
+    buffer, slots = on_stack(_BLOCK, np.float64), on_stack(_BLOCK, np.uint32)
+    counts, discard, waiting = private[task], plan.offsets[-1], 0
+    for run in range(start + first, start + last, turn):
         for j in range(len(table)):
-            for row in range(run, min(run + _RUN, start + last), BLOCK):
-                n = min(BLOCK, start + last - row)
-                values, offset = read_block(table[j], row, n, buffer), plan.offsets[j]
-                pivots = plan.pivots[plan.pivot_offsets[j] : plan.pivot_offsets[j + 1]]
-                inside = find_buckets(plan.scales[j], values, 0 if len(pivots) else offset, slots)
-                for i in range(n if len(pivots) else 0):
-                    pivot = pivots[slots[i]]
-                    slots[i] = offset + 3 * slots[i] + (values[i] >= pivot) + (values[i] > pivot)
-                if not inside:
-                    _widen(values, slots, len(totals) - 1, extremes[task, j])
-                tally.add(private, totals, task, slots[:n])
+            scale = plan.scales[plan.scale_offsets[j] : plan.scale_offsets[j + 1]]
+            pivots = plan.pivots[plan.pivot_offsets[j] : plan.pivot_offsets[j + 1]]
+            offset, plain = plan.offsets[j], len(scale) == SCALE_SIZE and not len(pivots)
+            terms, shift, base = terms_of(scale), scale[SHIFT], offset * plain
+            for row in range(run, min(run + turn, start + last), _BLOCK):
+                n = min(_BLOCK, start + last - row)
+                values = read_lanes(table[j], row, n, buffer)
+                for i in range(len(values), waiting):
+                    counts[slots[i]] += 1
+                for i in range(waiting, len(values)):
+                    slots[i] = discard + 1
+                # Each block is counted while the next one's slots take its place.
+                stream = upcoming(table, j, row, int64(BLOCK), turn)
+                least = lanes.first(keys_of(lanes.filled(extremes[task, j, 0], np.float64), terms))
+                most = lanes.first(keys_of(lanes.filled(extremes[task, j, 1], np.float64), terms))
+                furthest = lanes.filled(0, np.uint32)
+                for i in range(0, len(values), LANES):
+                    prefetch_at(stream, i)
+                    for lane in range(LANES):
+                        counts[slots[np.uint64(i + lane)]] += 1
+                    keys = keys_of(lanes.load(values, i), terms)
+                    furthest = lanes.greater(furthest, keys - (least + 1))
+                    lanes.store(slots, i, (keys >> shift) + base)
+                waiting = n
+                if not plain:
+                    zoom_in(scale, values, slots)
+                    _place(values, pivots, offset, slots)
+                if lanes.bits_of(furthest >= max(int64(most) - int64(least) - 1, 0)):
+                    _widen(values, slots, discard, extremes[task, j])
+    for i in range(waiting):
+        counts[slots[i]] += 1
+
+
+@device(inline=True)
+def _place(values: In, pivots: In, offset: int, slots: Out) -> None:
+    """Turn buckets into slots."""
+    for i in range(0, len(values), LANES):
+        found = lanes.load(slots, i)
+        if len(pivots):
+            x, pivot = lanes.load(values, i), lanes.gather(pivots, found)
+            found = found * 3
+            found = lanes.where(x > pivot, found + 2, lanes.where(x == pivot, found + 1, found))
+        lanes.store(slots, i, found + offset)
 
 
 @device
@@ -128,12 +179,13 @@ class Ranges(NamedTuple):
     """What `sift` looks for: the values in [low, high] of some buckets.
 
     Bucket b has the sorted, disjoint ranges ``firsts[b]:firsts[b + 1]``, and is `wanted` if it has
-    any; one more, the last, never is. A range with ``pieces < 0`` is gathered, into its column's
-    part of the output. Any other is cut into pieces of ``2**shifts`` consecutive floats, which
-    are numbered from `pieces` on.
+    any. A range with ``pieces < 0`` is gathered, into its column's part of the output. Any other
+    is cut into pieces of ``2**shifts`` consecutive floats, which are numbered from `pieces` on.
+    No range holds a column's `commonest` value, which may be NaN.
     """
 
     scales: In
+    scale_offsets: In
     offsets: In
     wanted: In
     firsts: In
@@ -141,6 +193,7 @@ class Ranges(NamedTuple):
     high: In
     pieces: In
     shifts: In
+    commonest: In
 
 
 @kernel(parallel=True)
@@ -152,44 +205,78 @@ def sift(
 
     Column j writes from ``cursors[j, 0]``, which moves on, and never at or past ``cursors[j, 1]``.
     """
-    first, last = share(stop - start, task, tasks)
-    buffer = on_stack(BLOCK, np.float64)
-    buckets, hits = on_stack(BLOCK, np.uint32), on_stack(BLOCK, np.uint32)
-    held, counts = np.empty((len(table), 2 * BLOCK)), np.zeros(len(table), np.int64)
-    for run in range(start + first, start + last, _RUN):
+    (first, last), turn = share(stop - start, task, tasks), _turn(table)
+    buffer, kept = on_stack(_BLOCK, np.float64), on_stack(_TWO_BLOCKS, np.float64)
+    for run in range(start + first, start + last, turn):
+        end = min(run + turn, start + last)
         for j in range(len(table)):
-            for row in range(run, min(run + _RUN, start + last), BLOCK):
-                n = min(BLOCK, start + last - row)
-                values, found = read_block(table[j], row, n, buffer), np.uint64(0)
-                find_buckets(plan.scales[j], values, plan.offsets[j], buckets)
-                for i in range(n, BLOCK):
-                    buckets[i] = len(plan.wanted) - 1
-                for group in range(0, BLOCK, _GROUP):
-                    for i in range(_GROUP):
-                        if plan.wanted[buckets[np.uint64(group + i)]]:
-                            hits[found] = group + i
-                            found += np.uint64(1)
-                for hit in range(np.int64(found)):
-                    x, bucket = values[hits[hit]] + 0.0, buckets[hits[hit]]  # -0.0 becomes 0.0
-                    r = first_at_least(plan.high, plan.firsts[bucket], plan.firsts[bucket + 1], x)
-                    if not plan.low[r] <= x <= plan.high[r]:
-                        continue
-                    if plan.pieces[r] < 0:
-                        held[j, counts[j]] = x
-                        counts[j] += 1
-                        continue
-                    number = ordinal(x)
-                    step = np.uint64(number) - np.uint64(ordinal(plan.low[r]))
-                    piece = pieces[
-                        task, plan.pieces[r] + np.int64(step >> np.uint64(plan.shifts[r]))
-                    ]
-                    piece[0] += 1
-                    piece[1], piece[2] = min(piece[1], number), max(piece[2], number)
-                if counts[j] >= BLOCK or row + n == start + last:
-                    at = atomic_add(cursors, 2 * j, counts[j])
-                    for i in range(min(counts[j], cursors[j, 1] - at)):
-                        gathered[at + i] = held[j, i]
-                    counts[j] = 0
+            scale = plan.scales[plan.scale_offsets[j] : plan.scale_offsets[j + 1]]
+            wanted, held = plan.wanted[plan.offsets[j] :], 0
+            for row in range(run, end, _BLOCK):
+                n = min(_BLOCK, end - row)
+                values = read_lanes(table[j], row, n, buffer)
+                stream = upcoming(table, j, row, int64(BLOCK), turn)
+                held += _screen(scale, wanted, plan.commonest[j], values, n, stream, kept[held:])
+                if held >= _BLOCK or row + n == end:
+                    found = _sort_out(plan, j, scale, kept, held, pieces[task])
+                    held, at = 0, atomic_add(cursors, 2 * j, found)
+                    for i in range(min(found, cursors[j, 1] - at)):
+                        gathered[at + i] = kept[i]
+
+
+@device
+def _screen(
+    scale: In, wanted: In, common: float, values: In, n: int, stream: Stream, kept: Out
+) -> int:
+    """Copy those of `n` values that are in a wanted bucket to `kept`, and say how many."""
+    buckets, marks = on_stack(_TWO_BLOCKS, np.uint32), on_stack(_BLOCK, np.int32)
+    terms, shift, found, held = terms_of(scale), scale[SHIFT], np.uint64(0), 0
+    lead = min(_LEAD, len(values)) if len(scale) == SCALE_SIZE else len(values)
+    find_buckets(scale, array_at(values.ctypes.data, lead, np.float64), buckets)
+    for i in range(0, len(values), LANES):
+        prefetch_at(stream, i)
+        hit = np.uint8(0)
+        for lane in range(LANES):
+            hit |= wanted[buckets[np.uint64(i + lane)]]
+        later = lanes.load(values, min(i + lead, len(values) - LANES))
+        lanes.store(buckets, i + lead, keys_of(later, terms) >> shift)
+        marks[found] = i
+        found += hit
+    for mark in range(np.int64(found)):
+        i, hits = marks[mark], 0
+        for lane in range(LANES):
+            hits += wanted[buckets[np.uint64(i + lane)]] << lane
+        hits &= ~lanes.bits_of(lanes.load(values, i) == common)
+        hits &= (1 << min(n - i, LANES)) - 1
+        while hits:
+            kept[np.uint64(held)] = values[np.uint64(i + trailing_zeros(hits))]
+            held, hits = held + 1, hits & (hits - 1)
+    return held
+
+
+@device
+def _sort_out(plan: Ranges, j: int, scale: In, kept: Out, n: int, pieces: Out) -> int:
+    """Count some values in their pieces, and move those to gather to the front; say how many."""
+    buckets, firsts, held = on_stack(_TWO_BLOCKS, np.uint32), plan.firsts[plan.offsets[j] :], 0
+    find_buckets(scale, array_at(kept.ctypes.data, n, np.float64), buckets)
+    for i in range(n):
+        x, bucket = kept[i] + 0.0, buckets[i]  # -0.0 becomes 0.0
+        r, size = np.int64(firsts[bucket]), firsts[bucket + 1] - firsts[bucket]
+        while size > 1:
+            half = size >> 1
+            r, size = r + half * (plan.high[r + half - 1] < x), size - half
+        if not plan.low[r] <= x <= plan.high[r]:
+            continue
+        if plan.pieces[r] < 0:
+            kept[held] = x
+            held += 1
+            continue
+        number = ordinal(x)
+        step = np.uint64(number) - np.uint64(ordinal(plan.low[r]))
+        piece = pieces[plan.pieces[r] + np.int64(step >> np.uint64(plan.shifts[r]))]
+        piece[0] += 1
+        piece[1], piece[2] = min(piece[1], number), max(piece[2], number)
+    return held
 
 
 @kernel

@@ -14,9 +14,19 @@ A ruler is one int64 array, passed by its address: a header, a scale, then its t
 
 import numpy as np
 
+from mmgrid_kernels import lanes
 from mmgrid_kernels.columns import BLOCK
-from mmgrid_kernels.intrinsics import array_at, bits_float, float_bits, multiply_add, on_stack
-from mmgrid_kernels.jit import In, Out, device, kernel
+from mmgrid_kernels.intrinsics import (
+    Stream,
+    array_at,
+    bits_float,
+    float_bits,
+    on_stack,
+    prefetch_at,
+    words_of,
+)
+from mmgrid_kernels.jit import In, Out, device, int64, kernel
+from mmgrid_kernels.lanes import LANES
 from mmgrid_kernels.scale import (
     BUCKETS,
     SCALE_SIZE,
@@ -30,7 +40,8 @@ from mmgrid_kernels.scale import (
 #: The cell of NaN. A value in the gap before cell c has the cell ``-1 - c``.
 MISSING = -(1 << 31)
 
-_CELLS, _SLOTS, _GUESSES, _ORIGIN, _END, _STEP, _STEPS, _DENSITY, _DOUBT, _SCALE = range(10)
+_CELLS, _SLOTS, _GUESSES, _ORIGIN, _END, _STEP, _STEPS, _DENSITY, _DOUBT = range(9)
+_CROWD, _SCALE = 9, 10
 _HEADER = _SCALE + SCALE_SIZE
 _BUCKETS_PER_SLOT = 256
 _MOST_BUCKETS = 1 << 20
@@ -70,7 +81,7 @@ def make_ruler(lower: In, upper: In) -> Out:
     )
     header[_CELLS], header[_SLOTS] = m, slots
     header[_GUESSES] = not points and slots << shift < 1 << 32
-    ruler = np.empty(start + buckets + 1, np.int64)
+    ruler = np.empty(start + buckets, np.int64)
     for i in range(_HEADER):
         ruler[i] = header[i]
     for s in range(slots):
@@ -78,7 +89,7 @@ def make_ruler(lower: In, upper: In) -> Out:
     for c in range(m):
         ruler[start - 2 * m + c], ruler[start - m + c] = float_bits(lower[c]), float_bits(upper[c])
 
-    tables, last = ruler[start:].view(np.uint32), 0
+    tables, last, crowd = words_of(ruler[start:]), 0, 0
     for bucket in range(buckets):
         first = last
         while last < len(keys) and keys[last] >> shift == bucket:
@@ -86,8 +97,8 @@ def make_ruler(lower: In, upper: In) -> Out:
         # Past its cut's key, a value carries into the next cell. Two cuts leave no guess.
         guess = ((first - 1 if last <= first + 1 else m) - bucket) << shift
         tables[bucket] = guess + (~keys[first] & ((1 << shift) - 1) if last == first + 1 else 0)
-        tables[buckets + bucket] = first
-    tables[2 * buckets] = last
+        tables[buckets + bucket], crowd = first, max(crowd, last - first)
+    ruler[_CROWD] = crowd
     return ruler
 
 
@@ -117,7 +128,7 @@ def _measure_evenness(lower: In, upper: In, header: Out) -> None:
 def _part_cuts(cuts: In, scale: Out, keys: Out) -> None:
     """Fit a scale with as few buckets as keep the cuts apart, and write their keys."""
     fit_scale(cuts, min(_BUCKETS_PER_SLOT * len(cuts), _MOST_BUCKETS), scale)
-    find_keys(scale, cuts, 0, 0, keys)
+    find_keys(scale, cuts, int64(0), keys)
     nearest = np.int64(keys[-1])
     for i in range(len(keys) - 1):
         gap = np.int64(keys[i + 1]) - np.int64(keys[i])
@@ -140,11 +151,11 @@ def cell_bounds(ruler: int) -> tuple[In, In]:
 
 
 @device
-def find_cells(ruler: int, values: In, out: Out) -> bool:
-    """Write the cells of at most a block of values, as int32. True says that all are in a cell."""
+def find_cells(ruler: int, values: In, stream: Stream, out: Out) -> bool:
+    """Write the cells of a block of whole lanes, as int32. True says that all are in a cell."""
     header = array_at(ruler, _HEADER, np.int64)
     even = header[_DOUBT] < _EVEN
-    if even and _divide(header, values, out):
+    if even and _divide(header, values, stream, out):
         return True
     if header[_STEPS] >= 0:
         _compare(header, values, out)
@@ -152,46 +163,52 @@ def find_cells(ruler: int, values: In, out: Out) -> bool:
     slots, buckets, shift = header[_SLOTS], header[_SCALE + BUCKETS], header[_SCALE + SHIFT] & 31
     address = ruler + 8 * (_HEADER + 2 * slots + 2 * header[_CELLS])
     keys = on_stack(BLOCK, np.uint32)[: len(values)]
-    find_keys(header[_SCALE:], values, 0, 0, keys)
+    find_keys(header[_SCALE:], values, int64(0), keys)
     guesses = array_at(address, buckets, np.uint32)
-    if not even and header[_GUESSES] and _look_up(guesses, shift, header[_CELLS], keys, out):
+    guessing = not even and header[_GUESSES]
+    if guessing and _look_up(guesses, shift, header[_CELLS], keys, stream, out):
         return True
     cuts = array_at(ruler + 8 * _HEADER, slots, np.float64)
     cells = array_at(ruler + 8 * (_HEADER + slots), slots, np.int64)
-    firsts = array_at(address + 4 * buckets, buckets + 1, np.uint32)
+    firsts = array_at(address + 4 * buckets, buckets, np.uint32)
+    _search(cuts, firsts, shift, header[_CROWD], values, keys)
     for i in range(len(values)):
-        x, bucket = values[i], np.uint32(keys[i] >> shift)
-        slot = np.uint64(firsts[bucket])
-        slot += np.uint64(x > cuts[slot])
-        if x > cuts[slot]:  # rare: several cuts share the bucket
-            slot = np.uint64(first_at_least(cuts, firsts[bucket], firsts[bucket + 1] + 1, x))
-        out[i] = cells[slot]
+        out[i] = cells[keys[i]]
     for i in range(len(values)):
         out[i] = out[i] if values[i] == values[i] else MISSING
     return False
 
 
 @device(inline=True)
-def first_at_least(bounds: In, start: int, stop: int, x: float) -> int:
-    """Return the first of some sorted bounds that reaches x, or the last, without a branch."""
-    size = stop - start
-    while size > 1:
-        half = size >> 1
-        start += half * (bounds[np.uint64(start + half - 1)] < x)
-        size -= half
-    return start
+def _search(cuts: In, firsts: In, shift: int, crowd: int, values: In, slots: Out) -> None:
+    """Replace keys by slots. No bucket has more than `crowd` cuts, and most have one at most."""
+    unsettled, n, last = on_stack(BLOCK, np.uint32), np.uint64(0), len(cuts) - 1
+    for i in range(len(values)):
+        slot = np.uint64(firsts[np.uint32(slots[i] >> shift)])
+        slot += np.uint64(values[i] > cuts[slot])
+        slots[i], unsettled[n] = slot, i
+        n += np.uint64(values[i] > cuts[slot])
+    # Bisecting all of them a step at a time has no branch to mispredict, and no load to wait for.
+    while crowd > 1:
+        half = crowd >> 1
+        crowd -= half
+        for position in range(np.int64(n)):
+            at = unsettled[position]
+            slots[at] += half * (cuts[np.uint64(min(slots[at] + half - 1, last))] < values[at])
 
 
 @device(inline=True)
-def _divide(header: In, values: In, out: Out) -> bool:
+def _divide(header: In, values: In, stream: Stream, out: Out) -> bool:
     origin, density = bits_float(header[_ORIGIN]), bits_float(header[_DENSITY])
-    doubt, last, nearest = header[_DOUBT], np.uint32(0), np.uint32(0xFFFFFFFF)
+    doubt, last, nearest = header[_DOUBT], lanes.filled(0, np.uint32), lanes.filled(-1, np.uint32)
     start = _FIXED_POINT + doubt * 2.0**-32  # so that all doubtful fractions are small
-    for i in range(len(values)):
-        bits = float_bits(multiply_add(values[i] - origin, density, start))
-        out[i] = cell = np.uint32((bits >> 32) - _FIRST_CELL)
-        last, nearest = max(last, cell), min(nearest, np.uint32(bits))
-    return bool((last < header[_CELLS]) & (nearest > 2 * doubt))
+    for i in range(0, len(values), LANES):
+        prefetch_at(stream, i)
+        bits = lanes.bitcast((lanes.load(values, i) - origin) * density + start, np.uint64)
+        cells = lanes.narrowed(bits >> 32) - _FIRST_CELL
+        lanes.store(out, i, cells)
+        last, nearest = lanes.greater(last, cells), lanes.lesser(nearest, lanes.narrowed(bits))
+    return not (lanes.bits_of(last >= header[_CELLS]) | lanes.bits_of(nearest < 2 * doubt + 1))
 
 
 @device(inline=True)
@@ -215,12 +232,13 @@ def _compare(header: In, values: In, out: Out) -> None:
 
 
 @device(inline=True)
-def _look_up(guesses: In, shift: int, m: int, keys: In, out: Out) -> bool:
-    for i in range(len(keys)):
-        out[i] = guesses[np.uint32(keys[i] >> shift)] + keys[i]
-    last, nearest, fraction = np.uint32(0), np.uint32(0), np.uint32((1 << shift) - 1)
-    for i in range(len(keys)):
-        guess = np.uint32(out[i])
-        out[i] = cell = np.uint32(guess >> shift)
-        last, nearest = max(last, cell), max(nearest, np.uint32(guess & fraction))
-    return bool((last < m) & (nearest < fraction))
+def _look_up(guesses: In, shift: int, m: int, keys: In, stream: Stream, out: Out) -> bool:
+    last = nearest = lanes.filled(0, np.uint32)
+    fraction = (1 << shift) - 1
+    for i in range(0, len(keys), LANES):
+        prefetch_at(stream, i)
+        some = lanes.load(keys, i)
+        guess = lanes.gather(guesses, some >> shift) + some
+        lanes.store(out, i, guess >> shift)
+        last, nearest = lanes.greater(last, guess), lanes.greater(nearest, guess & fraction)
+    return not (lanes.bits_of(last >> shift >= m) | lanes.bits_of(nearest == fraction))

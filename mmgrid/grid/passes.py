@@ -6,6 +6,7 @@ how many passes there are.
 """
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -16,6 +17,8 @@ from numpy.typing import NDArray
 from mmgrid._columns import Column
 from mmgrid._labels import Labels, are_numbers, merge_labels
 from mmgrid._tally import Tally
+from mmgrid._threaded import map_on_threads
+from mmgrid.grid.buckets import choose_buckets
 from mmgrid.grid.ranks import Floats, Integers, Question, Ranks, Segments, SortedRanks
 from mmgrid.grid.reading import Reader
 from mmgrid_kernels import jit, quantiles
@@ -28,10 +31,9 @@ Answer = TypeVar("Answer")
 
 _SORTED_WHOLE = 1 << 15
 _SAMPLE = 1 << 13
-_BUCKETS_PER_RANK = 512
 _MOST_BUCKETS = 1 << 20
 # One pass gathers at most this many values, and, of a large column, at most this share.
-_MOST_GATHERED, _GATHERED_SHARE = 1 << 24, 1 / 64
+_MOST_GATHERED, _GATHERED_SHARE = 1 << 24, 1 / 32
 
 
 class Survey:
@@ -97,66 +99,41 @@ def _sampling_step(rows: int) -> int:
 
 def first_ranks(fold: Fold, survey: Survey, wanted: Mapping[str, int]) -> dict[str, SortedRanks]:
     """Learn enough about some columns to ask each for about ``wanted[name]`` ranks."""
-    samples = {name: survey.sorted_sample(name) for name in wanted}
+    work = 8 * sum(len(survey.samples[name]) for name in wanted)
+    samples = dict(zip(wanted, map_on_threads(survey.sorted_sample, work, [*wanted]), strict=True))
     if survey.step == 1 or not wanted:
         return {name: SortedRanks(sample) for name, sample in samples.items()}
     most = min(_MOST_BUCKETS, survey.rows // 16, (1 << 26) // len(wanted))
-    layouts = [
-        _layout(samples[name], min(_BUCKETS_PER_RANK * wanted[name], most)) for name in wanted
-    ]
+    layouts = [choose_buckets(samples[name], wanted[name], most) for name in wanted]
     scales, pivots = zip(*layouts, strict=True)
     slots = [scale[BUCKETS] * (3 if len(pivot) else 1) for scale, pivot in layouts]
     offsets = _offsets(slots)
-    plan = quantiles.Buckets(
-        np.array(scales), offsets, np.concatenate(pivots), _offsets(list(map(len, pivots)))
-    )
+    plan = quantiles.Buckets(*_joined(scales), offsets, *_joined(pivots))
     start = functools.partial(_BucketCounts, list(wanted), plan)
     found = fold(start, _BucketCounts.take, operator.add)
     counts = found.tally.counts()
     _require_same(counts.sum() == survey.rows * len(wanted))
     for (least, greatest), sample in zip(found.extremes, samples.values(), strict=True):
         _require_same(not len(sample) or least <= sample[0] <= sample[-1] <= greatest)
-    return {
-        name: Ranks(scales[j], counts[offsets[j] : offsets[j + 1]], pivots[j], found.extremes[j])
-        for j, name in enumerate(wanted)
-    }
-
-
-def _layout(sample: Floats, most_buckets: int) -> tuple[Integers, Floats]:
-    """Return a scale for a column and, if it has ties, each bucket's most frequent value."""
-    firsts = np.flatnonzero(np.append(True, sample[1:] != sample[:-1]))
-    distinct = sample[firsts] if len(sample) else np.zeros(1)
-    points = distinct[np.linspace(0, len(distinct) - 1, min(33, len(distinct)), dtype=np.intp)]
-    if len(distinct) >= len(sample) - len(sample) // 256:
-        return quantiles.make_scale(points, most_buckets), np.empty(0)
-    scale = quantiles.make_scale(points, most_buckets // 2)
-    by_frequency = distinct[np.diff(firsts, append=len(sample)).argsort()]
-    pivots = np.full(scale[BUCKETS], np.nan)
-    pivots[_buckets_of(scale, by_frequency)] = by_frequency
-    return scale, pivots
+    own = [counts[first:last] for first, last in itertools.pairwise(offsets)]
+    ranks = map_on_threads(Ranks, 8 * len(counts), scales, own, pivots, list(found.extremes))
+    return dict(zip(wanted, ranks, strict=True))
 
 
 class _BucketCounts:
     def __init__(self, names: Sequence[str], plan: quantiles.Buckets) -> None:
         self.names, self.plan = names, plan
-        self.tally = Tally(plan.offsets[-1] + 1)
+        self.tally = Tally(plan.offsets[-1] + 1, wide=True)
         self.extremes = np.tile([np.inf, -np.inf], (len(names), 1))
 
     def take(self, columns: Columns) -> "_BucketCounts":
         reader, k = _reader(columns, self.names), len(self.names)
         for rows in jit.slices(len(reader), 2 * k):
             n = k * (rows.stop - rows.start)
-            tasks = jit.tasks(n)
-            extremes, private = np.tile(self.extremes, (tasks, 1, 1)), self.tally.private(tasks, n)
+            private = self.tally.wide_tables(jit.tasks(n), n)
+            extremes = self.extremes[None].repeat(tasks := len(private), axis=0)
             quantiles.count_buckets(
-                tasks,
-                reader.table,
-                self.plan,
-                rows.start,
-                rows.stop,
-                private,
-                self.tally.totals,
-                extremes,
+                tasks, reader.table, self.plan, rows.start, rows.stop, private, extremes
             )
             self._widen(extremes)
         reader.check_exact()
@@ -177,14 +154,19 @@ def answer(
 ) -> dict[str, Answer]:
     """Run one question a column to its end; the columns share the passes."""
     answers: dict[str, Answer] = {}
+
+    def step(name: str) -> Integers | None:
+        try:
+            return next(questions[name])
+        except StopIteration as end:
+            answers[name] = end.value
+        return None
+
     while len(answers) < len(questions):
-        needs = {}
-        for name in [name for name in questions if name not in answers]:
-            try:
-                needs[name] = next(questions[name])
-            except StopIteration as end:
-                answers[name] = end.value
-        if needs:
+        names = [name for name in questions if name not in answers]
+        work = sum(ranks[name].effort for name in names)
+        steps = zip(names, map_on_threads(step, work, names), strict=True)
+        if needs := {name: need for name, need in steps if need is not None}:
             _refine(fold, {name: _Need(ranks[name], needs[name], len(needs)) for name in needs})
     return answers
 
@@ -193,7 +175,7 @@ class _Need:
     """Some segments of one column, divided into those to gather and those to split."""
 
     def __init__(self, ranks: Ranks, chosen: Integers, columns: int) -> None:
-        room = max(ranks.n * _GATHERED_SHARE, 1 << 18, 128 * len(chosen))
+        room = max(ranks.n * _GATHERED_SHARE, 1 << 18, 1024 * len(chosen))
         room = max(min(room, _MOST_GATHERED / columns), 32 * len(chosen))
         size = ranks.segments.size[chosen]
         self.gather = size <= (room if size.sum() <= room else room / len(chosen))
@@ -208,7 +190,8 @@ class _Need:
     def first_pieces(self, offset: int) -> Integers:
         return np.where(self.gather, -1, offset + self.fan * ((~self.gather).cumsum() - 1))
 
-    def settle(self, values: Floats, pieces: Integers) -> None:
+    def settle(self, gathered: Sequence[Floats], pieces: Integers) -> None:
+        values = gathered[0] if len(gathered) == 1 else np.concatenate([np.empty(0), *gathered])
         in_range = pieces[:, 0].reshape(-1, self.fan).sum(axis=1)
         _require_same(len(values) == self.n_gathered)
         _require_same((in_range == self.part.size[~self.gather]).all())
@@ -225,10 +208,10 @@ def _refine(fold: Fold, needs: Mapping[str, _Need]) -> None:
     offsets = _offsets([need.n_pieces for need in parts])
     starts = _offsets([need.ranks.scale[BUCKETS] for need in parts])
     buckets = np.concatenate([need.part.bucket + starts[j] for j, need in enumerate(parts)])
-    wanted = np.zeros(starts[-1] + 1, np.uint8)
+    wanted = np.zeros(starts[-1], np.uint8)
     wanted[buckets] = 1
     plan = quantiles.Ranges(
-        np.array([need.ranks.scale for need in parts]),
+        *_joined([need.ranks.scale for need in parts]),
         starts,
         wanted,
         np.arange(len(buckets) + 1, dtype=np.int32).repeat(
@@ -238,14 +221,14 @@ def _refine(fold: Fold, needs: Mapping[str, _Need]) -> None:
         np.concatenate([need.part.high for need in parts]),
         np.concatenate([need.first_pieces(offsets[j]) for j, need in enumerate(parts)]),
         np.concatenate([need.shifts for need in parts]),
+        np.array([need.ranks.commonest for need in parts]),
     )
     expected = [need.n_gathered for need in parts]
     start = functools.partial(_Siftings, list(needs), plan, expected, offsets[-1])
     found = fold(start, _Siftings.take, operator.add)
     pieces = _join_pieces(found.pieces)
-    for j, need in enumerate(parts):
-        values = np.concatenate([np.empty(0), *found.values[j]])
-        need.settle(values, pieces[offsets[j] : offsets[j + 1]])
+    own = [pieces[first:last] for first, last in itertools.pairwise(offsets)]
+    map_on_threads(_Need.settle, 8 * sum(expected), parts, found.values, own)
 
 
 class _Siftings:
@@ -302,10 +285,8 @@ def _reader(columns: Columns, names: Sequence[str]) -> Reader:
     return Reader([by_name[name] for name in names])
 
 
-def _buckets_of(scale: Integers, values: Floats) -> NDArray[np.uint32]:
-    buckets = np.empty(len(values), np.uint32)
-    quantiles.buckets_of(scale, values, buckets)
-    return buckets
+def _joined(arrays: Sequence[NDArray[Any]]) -> tuple[NDArray[Any], Integers]:
+    return np.concatenate(arrays), _offsets(list(map(len, arrays)))
 
 
 def _offsets(sizes: Sequence[int]) -> Integers:

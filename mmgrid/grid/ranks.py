@@ -48,6 +48,9 @@ class Segments(NamedTuple):
 class SortedRanks:
     """The answers for a column that is small enough to sort."""
 
+    #: About how many steps a question takes.
+    effort = 0
+
     def __init__(self, values: Floats) -> None:
         #: The values at hand, in order.
         self.values = values
@@ -91,9 +94,12 @@ class Ranks(SortedRanks):
         slots = np.flatnonzero(counts != 0)
         low, high = np.full(len(slots), self.least), np.full(len(slots), self.greatest)
         buckets = slots
+        #: The most frequent of the values that have a segment to themselves, if there is one.
+        self.commonest = np.nan
         if self._tied:
             buckets, side = np.divmod(slots, 3)
             pivot = pivots[buckets]
+            self.commonest = pivots[counts[1::3].argmax()]
             low = np.choose(side, [low, pivot, np.nextafter(pivot, high)])
             high = np.fmin(high, np.choose(side, [np.nextafter(pivot, low), pivot, high]))
         self._arrange(Segments(counts[slots], low, high, buckets, np.zeros(len(slots), bool)))
@@ -161,6 +167,7 @@ class Ranks(SortedRanks):
 
     def _arrange(self, segments: Segments) -> None:
         self.segments, self._ends = segments, segments.size.cumsum()
+        self.effort = 4 * len(self._ends)
         # How many values that are not at hand lie before each segment, and after the last.
         self._skipped = np.zeros(len(self._ends) + 1, np.int64)
         np.cumsum(segments.size * ~segments.gathered, out=self._skipped[1:])

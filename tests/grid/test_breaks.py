@@ -53,6 +53,36 @@ def test_passes_over_chunks_give_the_axes_of_a_sort(kind, monkeypatch):
     assert [mg.make_axes(chunks, **options) for options in choices] == expected
 
 
+CROWDED = {
+    "two clusters": lambda rng, n: rng.normal(1e6 * rng.integers(2, size=n)),
+    "forty clusters": lambda rng, n: rng.normal(rng.integers(40, size=n), 1e-7),
+    "clusters and zeros": lambda rng, n: (
+        rng.normal(1e9 * rng.integers(1, 3, n)) * rng.integers(2, size=n)
+    ),
+    "both ends": lambda rng, n: rng.beta(0.2, 0.2, n),
+    "all of float64": lambda rng, n: rng.normal(rng.choice([-8e307, 8e307], n), 1e300),
+    "subnormal": lambda rng, n: rng.normal(rng.integers(2, size=n) * 1e-290, 1e-315),
+}
+
+
+@pytest.mark.parametrize("bins", [30, 3000])
+@pytest.mark.parametrize("kind", CROWDED)
+def test_crowded_values_give_the_axes_and_counts_of_a_sort(kind, bins, monkeypatch):
+    values = CROWDED[kind](np.random.default_rng(bins), (400_003, 2))
+    values[::1001] = np.nan
+    grid = mg.Grid.from_data(values[:, 1], bins=bins)
+    assert_array_equal(grid.counts, naive.counts([grid.axes[0].edges], [values[:, 1]]))
+    axes = mg.make_axes(values, bins=bins, midpoints="median")
+    monkeypatch.setattr(passes, "_SORTED_WHOLE", len(values))
+    assert mg.make_axes(values, bins=bins, midpoints="median") == axes
+
+
+def test_far_clusters_take_no_more_passes():
+    values, opened = CROWDED["forty clusters"](np.random.default_rng(0), 10**6), []
+    mg.make_axes(mg.Chunks(lambda: opened.append(1) or [values]), bins=100, breaks="quantile")
+    assert len(opened) == 3  # the sample, the counts, and the wanted buckets
+
+
 def test_dask_gives_the_local_axes():
     data = np.column_stack([sample(kind, 50_000) for kind in ("cauchy", "rain", "counts")])
     with dask.config.set(scheduler="synchronous"):

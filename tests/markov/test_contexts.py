@@ -13,7 +13,6 @@ import pytest
 
 import mmgrid as mg
 from mmgrid import _limits
-from mmgrid._threaded import sort_in_place
 from mmgrid.markov import counter, sequences
 from mmgrid.markov.words import Shape, Words, WordTable
 from mmgrid_kernels import jit
@@ -129,13 +128,6 @@ def test_sorted_words_on_any_number_of_tasks(order, monkeypatch):
     total = sum(mg.count_contexts(day, order) for day in days)
     expected = naive.words([np.where(np.isnan(day), None, day) for day in days], order)
     assert listed(total) == expected
-
-
-def test_sorting_on_any_number_of_threads():
-    values = np.random.default_rng(0).integers(1000, size=500_000)
-    expected = np.sort(values)
-    sort_in_place(values, 5)
-    np.testing.assert_array_equal(values, expected)
 
 
 def test_sum_of_counts_with_new_labels_is_the_count_of_sequences():
