@@ -6,6 +6,7 @@ order that the user declared is kept instead.
 
 import decimal
 import numbers
+import operator
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -32,6 +33,13 @@ def is_missing(label: Any) -> bool:
     return is_missing_type(type(label)) or bool(label != label)
 
 
+def mark_missing(labels: Sequence[Any]) -> NDArray[np.bool_]:
+    """Do `is_missing` for each label, without a call of it unless their types need one."""
+    odd = any(map(is_missing_type, set(map(type, labels))))
+    marks = map(is_missing, labels) if odd else map(operator.ne, labels, labels)
+    return np.fromiter(marks, bool, len(labels))
+
+
 def is_number_type(kind: type) -> bool:
     return issubclass(kind, numbers.Real | decimal.Decimal) and kind is not np.timedelta64
 
@@ -43,6 +51,9 @@ def are_numbers(labels: Iterable[Any]) -> bool:
 
 def plain(labels: Iterable[Any]) -> Labels:
     """Turn NumPy's numbers and strings into Python's."""
+    labels = tuple(labels)
+    if not any(issubclass(kind, np.generic) for kind in set(map(type, labels))):
+        return labels
     return tuple(
         label.item() if isinstance(label, np.generic) and label.dtype.kind in "biufSU" else label
         for label in labels

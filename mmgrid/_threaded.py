@@ -40,6 +40,16 @@ def map_on_threads(
     return [results[place] for place in range(len(results))]
 
 
+def take_rows(table: NDArray[Any], rows: NDArray[np.int64]) -> NDArray[Any]:
+    """Return ``table[rows]``, for rows that exist."""
+    out = np.empty((len(rows), *table.shape[1:]), table.dtype)
+    work = len(rows) + out.nbytes // 8
+    tasks = jit.tasks(work) if work >= _WORTH_THREADS else 1
+    runs = [slice(len(rows) * i // tasks, len(rows) * (i + 1) // tasks) for i in range(tasks)]
+    map_on_threads(lambda run: table.take(rows[run], 0, out[run], "clip"), work, runs)
+    return out
+
+
 def sort_in_place(values: NDArray[Any]) -> None:
     """Sort a 1-D array: halve it at medians until each thread has a part."""
     parts, work = [values], _STEPS_TO_SORT * len(values)

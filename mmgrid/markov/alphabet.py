@@ -1,15 +1,15 @@
 """The map between users' symbols and the codes 0, 1, ... that kernels count."""
 
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import cached_property
-from itertools import filterfalse
+from itertools import compress, count, filterfalse, repeat
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mmgrid._archive import Record, Saved
-from mmgrid._labels import is_missing, merge_labels, plain, sort_labels
+from mmgrid._labels import is_missing, mark_missing, merge_labels, plain, sort_labels
 from mmgrid._values import frozen
 from mmgrid.markov.mistakes import READ_FASTA
 from mmgrid.markov.symbols import Symbols, as_symbols
@@ -56,15 +56,18 @@ class Alphabet(Saved):
         self._labels = _listed(labels, characters=True)
         self._missing = sort_labels(filterfalse(is_missing, {*_listed(missing, characters=text)}))
         self._ignore_case = bool(ignore_case)
-        self._codes = dict.fromkeys(map(self._folded, self._missing), GAP)
-        for code, label in enumerate(self._labels):
-            if is_missing(label) or self._codes.setdefault(self._folded(label), code) != code:
-                repeated = not is_missing(label) and self._codes[self._folded(label)] != GAP
-                raise ValueError(
-                    f"the symbol {label!r} is in the alphabet "
-                    + ("twice" if repeated else "but also marks a gap")
-                    + ': list each once, as in mg.Alphabet("ACGT", missing="N")'
-                )
+        keys, gaps = self._folded(self._labels), dict.fromkeys(self._folded(self._missing), GAP)
+        self._codes = dict(zip(keys, count())) | gaps
+        if len(self._codes) < len(keys) + len(gaps) or mark_missing(keys).any():
+            seen = set(gaps)
+            for label, key in zip(self._labels, keys, strict=True):
+                if is_missing(label) or key in seen:
+                    raise ValueError(
+                        f"the symbol {label!r} is in the alphabet "
+                        + ("but also marks a gap" if is_missing(label) or key in gaps else "twice")
+                        + ': list each once, as in mg.Alphabet("ACGT", missing="N")'
+                    )
+                seen.add(key)
 
     @property
     def labels(self) -> tuple[Any, ...]:
@@ -144,14 +147,18 @@ class Alphabet(Saved):
 
     def codes_in(self, other: "Alphabet") -> NDArray[Any]:
         """Return each symbol's code in a larger alphabet, and last the gap's, so -1 maps to -1."""
-        return np.array([*map(other._code, self._labels), GAP], other.dtype)
+        return np.append(other._codes_of(self._labels), GAP).astype(other.dtype)
 
-    def _folded(self, label: Any) -> Any:
-        return label.lower() if self._ignore_case and isinstance(label, str | bytes) else label
+    def _folded(self, labels: Sequence[Any]) -> Sequence[Any]:
+        if not self._ignore_case:
+            return labels
+        return [label.lower() if isinstance(label, str | bytes) else label for label in labels]
 
-    def _code(self, label: Any) -> int:
-        code = self._codes.get(self._folded(label), UNKNOWN)
-        return GAP if code == UNKNOWN and is_missing(label) else code
+    def _codes_of(self, labels: Sequence[Any]) -> NDArray[np.int32]:
+        found = map(self._codes.get, self._folded(labels), repeat(UNKNOWN))
+        codes = np.fromiter(found, np.int32, len(labels))
+        codes[mark_missing(labels)] = GAP
+        return codes
 
     @cached_property
     def _is_text(self) -> bool:
@@ -239,31 +246,29 @@ class Encoder:
         labels = symbols.labels_of(keys)
         if self.alphabet._codes and symbols.labels is None and symbols.values.dtype == np.uint8:
             labels = list(map(self._read_byte, keys.view(np.uint8).tolist(), labels))
-        codes = np.array(list(map(self.alphabet._code, labels)), np.int32)
-        if len(new := np.flatnonzero(codes == UNKNOWN)):
+        codes = self.alphabet._codes_of(labels)
+        if (new := codes == UNKNOWN).any():
             if not self.grows:
                 raise self._off_alphabet(symbols, keys[new], place)
             old = self.alphabet
-            self.alphabet = Alphabet({*old, *(labels[i] for i in new.tolist())}, old.missing)
+            self.alphabet = Alphabet({*old, *compress(labels, new.tolist())}, old.missing)
             self._codes = old.codes_in(self.alphabet)[self._codes]
-            codes = np.array(list(map(self.alphabet._code, labels)), np.int32)
+            codes = self.alphabet._codes_of(labels)
         self._keys = np.concatenate((self._keys, keys))
         self._codes = np.concatenate((self._codes, codes))
         self._table = _lookup_table(self._keys, self._codes.astype(self.alphabet.dtype))
 
     def _read_byte(self, byte: int, label: Any) -> Any:
         """A byte is a character or a number, whichever the alphabet knows."""
-        for reading in (label, chr(byte), byte, bytes([byte])):
-            if self.alphabet._folded(reading) in self.alphabet._codes:
-                return reading
-        return label
+        readings = self.alphabet._folded((label, chr(byte), byte, bytes([byte])))
+        return next(filter(self.alphabet._codes.__contains__, readings), label)
 
     def _off_alphabet(self, symbols: Symbols, keys: NDArray[Any], place: Any) -> ValueError:
         stray = np.isin(symbols.keys, keys)
         index = int((stray if symbols.missing is None else stray & ~symbols.missing).argmax())
         (label,) = symbols.labels_of(symbols.keys[index : index + 1])
         advice = f"Add it to alphabet=, or make it a gap with missing=[{label!r}]."
-        if isinstance(label, str) and label and UNKNOWN not in map(self.alphabet._code, label):
+        if isinstance(label, str) and label and UNKNOWN not in self.alphabet._codes_of(label):
             label, advice = label[:40], "If each item is a sequence, pass mg.Sequences(x)."
         elif label in (">", "\n", "\r"):  # a gap there would cut contexts at every line
             advice = f'{READ_FASTA}; or join lines, as in "".join(x.split()).'

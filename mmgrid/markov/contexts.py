@@ -21,6 +21,7 @@ from mmgrid.markov.alphabet import GAP, Alphabet
 from mmgrid.markov.counter import Counter, relabelled
 from mmgrid.markov.rows import Rows
 from mmgrid.markov.sequences import PIECE, Encoded, Reader, sequence_chunks
+from mmgrid.markov.word_table import DenseWords
 from mmgrid.markov.words import Shape, Words
 from mmgrid_kernels import jit
 from mmgrid_kernels.contexts import number_states
@@ -48,13 +49,13 @@ class ContextCounts(Saved, Summarised):
            [0, 0, 1]])
     """
 
-    def __init__(self, words: Words, alphabet: Alphabet) -> None:
-        self._words, self._alphabet = words, alphabet
+    def __init__(self, words: Words | DenseWords, alphabet: Alphabet) -> None:
+        self._counted, self._alphabet = words, alphabet
 
     @property
     def order(self) -> int:
         """The length of a state."""
-        return self._words.shape.order
+        return self._counted.shape.order
 
     @property
     def alphabet(self) -> Alphabet:
@@ -64,7 +65,8 @@ class ContextCounts(Saved, Summarised):
     @property
     def n(self) -> int:
         """The number of symbols observed, those with a short history included."""
-        return int(self._words.frequencies.sum())
+        counted = self._counted
+        return int((counted.frequencies if isinstance(counted, Words) else counted.cells[1:]).sum())
 
     @property
     def states(self) -> NDArray[Any]:
@@ -149,12 +151,23 @@ class ContextCounts(Saved, Summarised):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._words, self._alphabet)  # packed, and so smaller than the record
 
+    @property
+    def _words(self) -> Words:
+        """The words as a list, which then takes the place of any table."""
+        counted = self._counted
+        self._counted = words = counted if isinstance(counted, Words) else counted.listed()
+        return words
+
     @cached_property
     def _counts(self) -> NDArray[np.int64]:
+        if isinstance(counted := self._counted, DenseWords):
+            return frozen(counted.counts())
         return frozen(self._sparse[1].dense(self._places))
 
     @cached_property
     def _states(self) -> NDArray[Any]:
+        if isinstance(counted := self._counted, DenseWords):
+            return frozen(counted.states())
         return frozen(self.contexts.take(self._state_rows, axis=0))
 
     @property
@@ -269,7 +282,7 @@ def count_contexts(
         )
         counter = chunks.fold(start, Counter.read_chunk, Counter.join, progress=progress)
     words = counter.finish()
-    if not len(words.packed) and not len(counter.alphabet):
+    if not len(counter.alphabet):
         raise ValueError(
             f"the {type(x).__name__} that came in has no symbols: it is empty or all gaps. For "
             'counts of zero that add to others, name the symbols, as in alphabet="ACGT".'

@@ -14,10 +14,13 @@ from numpy.typing import NDArray
 
 from mmgrid.markov.alphabet import GAP, Alphabet
 from mmgrid.markov.sequences import Piece, Reader
-from mmgrid.markov.words import Shape, Words, WordTable
+from mmgrid.markov.word_table import DenseWords, WordTable
+from mmgrid.markov.words import Shape, Words
 
 # A table is used if it is tiny, or if it is affordable and has few cells for each symbol.
-_FEW_CELLS, _MOST_CELLS, _CELLS_PER_SYMBOL = 1 << 11, 1 << 27, 2
+_FEW_CELLS, _MOST_CELLS, _CELLS_PER_SYMBOL = 1 << 11, 1 << 27, 4
+# The result stays a table if at least this share of the states was seen.
+_SHARE_SEEN = 1 / 8
 # Pieces wait until they are worth a call of the kernel, or, without a table, worth a sort.
 _COUNTED_AT_ONCE = 1 << 15
 _LIMBS_SORTED_AT_ONCE = 1 << 24
@@ -74,11 +77,15 @@ class Counter:
                 both._push(*entry)
         return both
 
-    def finish(self) -> Words:
+    def finish(self) -> Words | DenseWords:
         """Return all the words, taking the head to be the start of the sequence."""
         self._flush()
         if max(self._head.tolist(), default=GAP) > GAP:
             self._count(np.concatenate((np.full(self.order, GAP, self._head.dtype), self._head)))
+        if self._table and not self._lists:
+            dense = self._table.close()
+            full = np.count_nonzero(dense.seen) >= _SHARE_SEEN * len(dense.seen)
+            return dense if full else dense.listed()
         self._settle()
         lists = [relabelled(*entry, self.alphabet) for entry in reversed(self._lists)]
         return reduce(Words.plus, lists) if lists else Words.empty(self._shape)
@@ -109,7 +116,7 @@ class Counter:
 
     def _close_table(self) -> None:
         if self._table:
-            self._push(self._table.close(), self.alphabet)
+            self._push(self._table.close().listed(), self.alphabet)
             self._table = None
 
     def _adopt(self, alphabet: Alphabet) -> None:

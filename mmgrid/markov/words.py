@@ -6,12 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmgrid._limits import require_memory
-from mmgrid._tally import Tally, sum_rows
+from mmgrid._tally import sum_rows
 from mmgrid._threaded import sort_in_place
 from mmgrid.markov.alphabet import code_dtype
 from mmgrid_kernels import contexts, jit
-
-_MOST_WINDOWS = 1 << 18
 
 
 class Shape(NamedTuple):
@@ -125,43 +123,6 @@ class Words(NamedTuple):
         codes = np.empty((len(packed), width), dtype)
         contexts.read_codes(jit.tasks(codes.size), packed, self.shape.bits, first, codes)
         return codes
-
-
-class WordTable:
-    """A dense table of words, and of windows if about `symbols` symbols make that worth while."""
-
-    def __init__(self, shape: Shape, symbols: int) -> None:
-        self._shape, self._cells = shape, shape.cells
-        self._stride, windows = 1, 0
-        for stride in (2, 4) if 1 < shape.size < 128 else ():
-            wanted = shape.size ** (shape.order + stride)
-            if wanted <= min(_MOST_WINDOWS, symbols // (8 * stride**2) - 4096):
-                self._stride, windows = stride, wanted
-        self._tally = Tally(self._cells + 1 + windows)
-
-    def count(self, codes: NDArray[Any]) -> None:
-        """Count the words that end at ``codes[order:]``."""
-        n = len(codes) - self._shape.order
-        tasks = jit.tasks(n // 2)
-        tables = self._tally.private(tasks, n), self._tally.totals
-        contexts.count_cells(tasks, codes, *self._shape, self._stride, *tables)
-
-    def close(self) -> Words:
-        (order, size), counts = self._shape, self._tally.counts()
-        cells = counts[: self._cells]
-        if self._stride > 1:
-            windows, words = counts[self._cells + 1 :], np.zeros(size ** (order + 1), np.int64)
-            for _ in range(self._stride):  # take each window's last word, and drop its last symbol
-                words += windows.reshape(-1, len(words)).sum(axis=0)
-                windows = np.einsum("ws->w", windows.reshape(-1, size))
-            newest_first = (*reversed(range(order)), order)
-            cells[-len(words) :] += (
-                words.reshape([size] * (order + 1)).transpose(newest_first).ravel()
-            )
-        room = np.count_nonzero(cells) + 1
-        packed, frequencies = np.empty(room, np.int64), np.empty(room, np.int64)
-        contexts.list_cells(cells, order, size, self._shape.bits, packed, frequencies)
-        return Words(self._shape, packed[:-1, None], frequencies[:-1])
 
 
 def _changes(packed: NDArray[np.int64], shift: int) -> NDArray[np.int64]:

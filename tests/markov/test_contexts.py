@@ -14,7 +14,8 @@ import pytest
 import mmgrid as mg
 from mmgrid import _limits
 from mmgrid.markov import counter, sequences
-from mmgrid.markov.words import Shape, Words, WordTable
+from mmgrid.markov.word_table import WordTable
+from mmgrid.markov.words import Shape, Words
 from mmgrid_kernels import jit
 from tests.markov import naive_contexts as naive
 
@@ -52,6 +53,31 @@ def bincount(codes, order, size):
     keys = windows[(windows >= 0).all(axis=1)] @ size ** np.arange(order, -1, -1)
     table = np.bincount(keys, minlength=size ** (order + 1)).reshape(-1, size)
     return table[table.any(axis=1)]
+
+
+@pytest.mark.parametrize(("size", "order"), SHAPES)
+@pytest.mark.parametrize("first", ["counts", "frequencies"])
+def test_a_table_and_a_list_of_words_agree(size, order, first):
+    x, order = with_gaps(size, 20_000), min(order, 7 if size < 5 else 1)
+    counts, symbols = mg.count_contexts(x, order, alphabet=range(size + 1)), len(x) - x.count(None)
+    getattr(counts, first)  # the second lists the words, and drops the table
+    codes = counts.alphabet.encode(x)
+    np.testing.assert_array_equal(counts.counts, bincount(codes, order, size + 1))
+    windows = np.lib.stride_tricks.sliding_window_view(codes, order + 1)
+    states = sorted({tuple(row[:-1]) for row in windows[(windows >= 0).all(axis=1)].tolist()})
+    assert list(map(tuple, counts.states.tolist())) == states
+    assert counts.n == symbols
+
+
+def test_counts_of_few_states_do_not_keep_their_table():
+    x = np.arange(10**6) % 4
+    mg.count_contexts(x, 9)
+    tracemalloc.start()
+    counts = mg.count_contexts(x, 9)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert len(counts.states) == 4
+    assert held < 10**5
 
 
 @pytest.mark.parametrize(("size", "order"), SHAPES)
@@ -317,7 +343,7 @@ def test_an_inconsistent_record_is_refused(name, index, value):
 
 @pytest.mark.parametrize("size", [2, 3, 4, 7, 19])
 @pytest.mark.parametrize("order", range(7))
-@pytest.mark.parametrize("expected", [10**6, 10**9], ids=["in twos", "in fours"])
+@pytest.mark.parametrize("expected", [1, 10**6, 10**9], ids=["singly", "in twos", "in fours"])
 def test_windows_stand_for_their_words(size, order, expected):
     rng = np.random.default_rng(order)
     codes = rng.integers(size, size=70_000 + order, dtype=np.int8)
@@ -325,4 +351,4 @@ def test_windows_stand_for_their_words(size, order, expected):
     shape = Shape(min(order, 2) if size > 7 else order, size)
     table = WordTable(shape, expected)
     table.count(codes)
-    np.testing.assert_equal(table.close()[1:], Words.from_sequence(shape, codes)[1:])
+    np.testing.assert_equal(table.close().listed()[1:], Words.from_sequence(shape, codes)[1:])
