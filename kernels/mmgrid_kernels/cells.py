@@ -13,7 +13,7 @@ from mmgrid_kernels.intrinsics import bits_float, float_bits
 from mmgrid_kernels.jit import In, Out, device, kernel, share
 
 # Values along `after` that are summed together stay in the first-level cache.
-_NARROWEST, _WIDEST = 64, 2048
+_NARROWEST, WIDEST = 64, 2048
 _BLOCK = 1024
 
 
@@ -26,7 +26,7 @@ def as_float(bits: int, whole: bool) -> float:
 @device(inline=True)
 def cut_strips(before: int, after: int, tasks: int) -> tuple[int, int]:
     """Return the number and the width of strips along `after` that give every task some work."""
-    width = min(max(-(-after // -(-tasks // before)), _NARROWEST), _WIDEST)
+    width = min(max(-(-after // -(-tasks // before)), _NARROWEST), WIDEST)
     return -(-after // width), width
 
 

@@ -6,7 +6,8 @@ and are finished in one sweep; each leading axis takes a sweep of its own.
 
 import numpy as np
 
-from mmgrid_kernels.cells import as_float, cut_strips
+from mmgrid_kernels.cells import WIDEST, as_float, cut_strips
+from mmgrid_kernels.intrinsics import on_stack
 from mmgrid_kernels.jit import In, Out, device, kernel, share
 
 # Corners of cells that are interpolated together.
@@ -43,16 +44,18 @@ def sum_slabs(
 
 
 @kernel(parallel=True)
-def sum_along(task: int, tasks: int, table: Out) -> None:
-    """Replace a (before, n, after) table by its running sums along the middle axis."""
+def sum_along(task: int, tasks: int, total: float, table: Out) -> None:
+    """Replace a (before, n, after) table by its running sums along the middle, over `total`."""
     before, n, after = table.shape
     strips, width = cut_strips(before, after, tasks)
-    start, stop = share(before * strips, task, tasks)
+    (start, stop), sums = share(before * strips, task, tasks), on_stack(WIDEST, np.float64)
     for item in range(start, stop):
         b, left = item // strips, item % strips * width
-        for i in range(1, n):
-            for a in range(np.uint64(left), np.uint64(min(left + width, after))):
-                table[b, i, a] += table[b, i - 1, a]
+        for i in range(n):
+            row = table[b, i, left : left + width]
+            for a in range(len(row)):
+                sums[a] = value = sums[a] + row[a] if i else row[a]
+                row[a] = value / total if total != 1 else value
 
 
 @kernel(parallel=True)

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from mmgrid_kernels import lanes
 from mmgrid_kernels.elementary import xlogx
 from mmgrid_kernels.intrinsics import on_stack
 from mmgrid_kernels.jit import In, Out, device, kernel, share
+from mmgrid_kernels.lanes import LANES
 
 _TILE = 512  # rows whose running sums stay in the first-level cache
 _ROUNDING = 2.0**-48  # of the largest terms; a smaller loss is that of equal proportions
@@ -56,7 +58,11 @@ def distances(
 
 @device(inline=True)
 def _add_looked_up(table: In, counts: In, before: In, sign: float, sums: Out) -> None:
-    for i in range(len(sums)):
+    whole = len(sums) - len(sums) % LANES
+    for i in range(0, whole, LANES):
+        gains = lanes.gather(table, lanes.load(counts, i)) - lanes.load(before, i)
+        lanes.store(sums, i, lanes.load(sums, i) + gains * sign)
+    for i in range(whole, len(sums)):
         sums[i] += sign * (table[counts[i]] - before[i])
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmgrid_kernels import lanes
-from mmgrid_kernels.columns import BLOCK, STRIDE, WIDTH, read_lanes, upcoming
+from mmgrid_kernels.columns import STRIDE, WIDTH, read_lanes, upcoming
 from mmgrid_kernels.intrinsics import (
     Stream,
     array_at,
@@ -126,7 +126,7 @@ def count_buckets(
                 for i in range(waiting, len(values)):
                     slots[i] = discard + 1
                 # Each block is counted while the next one's slots take its place.
-                stream = upcoming(table, j, row, int64(BLOCK), turn)
+                stream = upcoming(table, j, row, int64(_BLOCK), turn)
                 least = lanes.first(keys_of(lanes.filled(extremes[task, j, 0], np.float64), terms))
                 most = lanes.first(keys_of(lanes.filled(extremes[task, j, 1], np.float64), terms))
                 furthest = lanes.filled(0, np.uint32)
@@ -215,7 +215,7 @@ def sift(
             for row in range(run, end, _BLOCK):
                 n = min(_BLOCK, end - row)
                 values = read_lanes(table[j], row, n, buffer)
-                stream = upcoming(table, j, row, int64(BLOCK), turn)
+                stream = upcoming(table, j, row, int64(_BLOCK), turn)
                 held += _screen(scale, wanted, plan.commonest[j], values, n, stream, kept[held:])
                 if held >= _BLOCK or row + n == end:
                     found = _sort_out(plan, j, scale, kept, held, pieces[task])

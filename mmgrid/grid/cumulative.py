@@ -26,9 +26,17 @@ _ROW_COST = 4  # that of starting a row of a division, where preparing a column 
 
 
 def running_sums(
-    table: Array, summed: Sequence[int], *, mirrored: bool = False, out: Array | None = None
+    table: Array,
+    summed: Sequence[int],
+    *,
+    mirrored: bool = False,
+    shares: bool = False,
+    out: Array | None = None,
 ) -> Array:
-    """Return the sums of a table, or of its mirror image, up to each cell along some axes."""
+    """Return the sums of a table, or of its mirror image, up to each cell along some axes.
+
+    If all axes are summed, `shares` divides by the last sum in the same sweep.
+    """
     shape = table.shape
     require_dense(shape)
     leading = table.ndim - 1
@@ -40,9 +48,12 @@ def running_sums(
     kernels.sum_slabs(
         tasks, *bits(table.ravel()), mirrored, np.array(shape[leading:]), flags, slabs
     )
-    for axis in summed:
-        if axis < leading:
-            kernels.sum_along(tasks, around(sums, axis))
+    sweeps = [around(sums, axis) for axis in summed if axis < leading]
+    for sweep in sweeps[:-1] if shares else sweeps:
+        kernels.sum_along(tasks, 1.0, sweep)
+    if shares:
+        last = sweeps[-1] if sweeps else sums.reshape(1, 1, -1)
+        kernels.sum_along(tasks, last[-1, :, -1].cumsum()[-1], last)
     return sums
 
 
@@ -89,8 +100,8 @@ def normalised(
 def corner_cdf(table: Array, given: Sequence[int] = ()) -> Array:
     """Return F at the upper corners, within each cell of the increasing axes `given`."""
     summed = [axis for axis in range(table.ndim) if axis not in given]
-    sums = running_sums(table, summed)
-    return normalised(sums, _last(sums, summed), given, {}, sums)
+    sums = running_sums(table, summed, shares=not given)
+    return normalised(sums, _last(sums, summed), given, {}, sums) if given else sums
 
 
 def corner_sf(table: Array, given: Sequence[int]) -> Array:
