@@ -21,16 +21,21 @@ class _Coupled(Race):
 
 
 class Score(_Coupled):
-    """The log-probability of every row of three series."""
+    """The log-probability of every row of three series. A new model has scored nothing before."""
 
     peers = {"NumPy": "by_table"}
-    cases = {f"1e{power} rows": {"n": 10**power} for power in (2, 5, 7)}
+    cases = {f"1e{power} rows": {"n": 10**power} for power in (2, 5, 7)} | {
+        f"1e{power} rows, a new model": {"n": 10**power, "new": True} for power in (5, 7)
+    }
 
-    def prepare(self, n):
+    def prepare(self, n, new=False):
         self.make()
+        self.new = new
         self.rows = np.random.default_rng(1).integers(3, size=(sized(n), 3))
 
     def ours(self):
+        if self.new:
+            vars(self.model).pop("_memo", None)
         return self.model.log_prob(self.rows)[2:]
 
     def by_table(self):

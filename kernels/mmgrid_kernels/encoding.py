@@ -6,6 +6,7 @@ lie close together, and otherwise by hashing.
 
 import numpy as np
 
+from mmgrid_kernels.intrinsics import array_at, on_stack
 from mmgrid_kernels.jit import In, Out, device, kernel, share
 
 #: The code of a missing value, and of the space between two sequences.
@@ -33,14 +34,18 @@ def fill_slots(keys: In, codes: In, slot_keys: Out, slot_codes: Out) -> None:
 
 @kernel(parallel=True)
 def translate(
-    task: int, tasks: int, values: In, keys: In, codes: In, how: int, out: Out, unknown: Out
-) -> None:
-    """Write each value's code, and for each task whether any was unknown."""
-    first, stop = share(len(values), task, tasks)
-    values, out = values[first:stop], out[first:stop]
-    shift, least = _shift(len(keys)), out.dtype.type(0)
-    for start in range(0, len(values), _BLOCK):
-        source, target = values[start : start + _BLOCK], out[start : start + _BLOCK]
+    task: int, tasks: int, values: In, step: int, keys: In, codes: In, how: int, out: Out,
+    unknown: Out,
+) -> None:  # fmt: skip
+    """Write the codes of ``values[::step]``, and for each task whether any was unknown."""
+    first, stop = share(len(out), task, tasks)
+    shift, least, buffer = _shift(len(keys)), out.dtype.type(0), on_stack(_BLOCK, values.dtype)
+    for start in range(first, stop, _BLOCK):
+        target, rest = out[start : min(start + _BLOCK, stop)], values[start * step :]
+        for i in range(len(target) if step > 1 else 0):
+            buffer[i] = rest[np.uint64(i * step)]
+        address = buffer.ctypes.data if step > 1 else rest.ctypes.data
+        source = array_at(address, len(target), values.dtype)
         if how == INDEX:
             low, last = np.uint64(keys[0]), np.uint64(len(codes) - 1)
             for i in range(len(source)):

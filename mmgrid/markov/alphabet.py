@@ -6,6 +6,7 @@ from itertools import compress, count, filterfalse, repeat
 from typing import Any, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import ArrayLike, NDArray
 
 from mmgrid._archive import Record, Saved
@@ -238,7 +239,8 @@ class Encoder:
     def _translate(self, keys: NDArray[Any], out: NDArray[Any]) -> bool:
         tasks = jit.tasks(len(keys) * keys.itemsize // 8)
         unknown = np.empty(tasks, bool)
-        encoding.translate(tasks, keys, *self._table, out, unknown)
+        values, step = _spanned(keys)
+        encoding.translate(tasks, values, step, *self._table, out, unknown)
         return bool(unknown.any())
 
     def _learn(self, symbols: Symbols, keys: NDArray[Any], place: Any) -> None:
@@ -293,6 +295,14 @@ def _lookup_table(
     slot_keys, slot_codes = np.zeros(slots, keys.dtype), np.full(slots, UNKNOWN, codes.dtype)
     encoding.fill_slots(keys, codes, slot_keys, slot_codes)
     return slot_keys, slot_codes, encoding.HASH
+
+
+def _spanned(keys: NDArray[Any]) -> tuple[NDArray[Any], int]:
+    """Return the memory that a column of a row-major array spans, and its step through that."""
+    step, rest = divmod(keys.strides[0], keys.itemsize)
+    if step < 2 or rest or not keys.flags.aligned:
+        return keys, 1
+    return as_strided(keys, ((len(keys) - 1) * step + 1,), (keys.itemsize,)), step
 
 
 def _distinct(keys: NDArray[Any]) -> NDArray[Any]:

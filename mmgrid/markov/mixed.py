@@ -5,6 +5,7 @@ dependence between series comes from a joint chain, whose order is low, and each
 comes from a chain of its own. The parameters then add: (|A| - 1) |L_joint| + sum_i (B_i - 1) |L_i|.
 """
 
+import collections
 import itertools
 import math
 from collections.abc import Iterator
@@ -15,6 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmgrid._archive import Record, Saved
+from mmgrid._chunks import as_chunks
+from mmgrid._columns import as_columns
 from mmgrid._dense import MOST_AXES
 from mmgrid._display import Summarised
 from mmgrid._limits import require_memory
@@ -25,12 +28,13 @@ from mmgrid.markov import horizon
 from mmgrid.markov.alphabet import GAP
 from mmgrid.markov.coupling import COPULAS, Coupling
 from mmgrid.markov.fitting import Method, whole_number
+from mmgrid.markov.memo import Memo
 from mmgrid.markov.model import PartitionMarkov
 from mmgrid.markov.paths import Walker
 from mmgrid.markov.refinement import Parts
 from mmgrid.markov.selection import Options, fit_coupling
 from mmgrid.markov.sequences import Sequences
-from mmgrid.markov.series import Series, encode_columns, encode_pieces, learn_series
+from mmgrid.markov.series import RowEncoder, Series, encode_pieces, learn_series
 from mmgrid.markov.spread import FEWER_SERIES, Spread
 
 Floats = NDArray[np.float64]
@@ -262,6 +266,11 @@ class MixedMarkov(Saved, Summarised):
         >>> np.exp(m.log_prob([["a", 0], ["b", None], [None, None]])).round(1)
         array([0.5, 1. , nan])
         """
+        if not isinstance(X, Sequences) and as_chunks(X) is None:
+            columns = as_columns(X, self.names)
+            out = np.empty(len(columns[0]))
+            collections.deque(self._scores(columns, out), maxlen=0)
+            return out
         pieces, ends, length = [np.empty(0)], [-1], 0
         for scores, within in self._scores(X):
             pieces.append(scores)
@@ -330,6 +339,10 @@ class MixedMarkov(Saved, Summarised):
         return Walker(self._coupling)
 
     @cached_property
+    def _memo(self) -> Memo:
+        return Memo(self._coupling.log_prob, self._coupling.mixture.sizes, self.order)
+
+    @cached_property
     def _variables(self) -> Axes:
         """Axes that serve only to find series by name, and to read a lone row."""
         return Axes(Axis(one.name, labels=[0]) for one in self._series)
@@ -353,18 +366,24 @@ class MixedMarkov(Saved, Summarised):
         columns, _ = self._variables.columns(history)
         known = min(len(columns[0]), self.order)
         first = max(len(columns[0]) - max(known, 1), 0)  # one row is checked even at order 0
-        codes = encode_columns(self._series, [column[first:] for column in columns], first)
+        codes = RowEncoder(self._series).encode([column[first:] for column in columns], first)
         window[:, self.order - known :] = codes[:, codes.shape[1] - known :]
         return window
 
     def _key(self, history: Any) -> NDArray[np.int32]:
         return self._walker.keys_after(self._window(history)[None])
 
-    def _scores(self, data: Any) -> Iterator[tuple[Floats, NDArray[np.int64]]]:
+    def _scores(
+        self, data: Any, out: Floats | None = None
+    ) -> Iterator[tuple[Floats, NDArray[np.int64]]]:
+        """Yield each piece's scores, which fill `out` if it is given, and its recordings' ends."""
         recent = np.empty((len(self._series), 0), np.int8)
         for codes, piece in encode_pieces(data, self._series):
+            n = codes.shape[1]
+            scores, out = (np.empty(n), None) if out is None else (out[:n], out[n:])
             codes = np.hstack([recent, codes]) if recent.size else codes
-            yield self._coupling.log_prob(codes, recent.shape[1]), piece.ends
+            self._memo.fill(codes, scores)
+            yield scores, piece.ends
             recent = codes[:, max(codes.shape[1] - self.order, 0) :]
 
     def _require_paths(self, count: int, n: int) -> None:

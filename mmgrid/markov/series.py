@@ -23,7 +23,7 @@ from mmgrid.markov.sequences import Sequences
 from mmgrid.markov.symbols import Symbols
 
 _PIECE = 1 << 20
-_PIECE_VALUES = 1 << 22
+_PIECE_VALUES = 1 << 21
 _PROBE = 1 << 10
 _SAMPLE = 1 << 13
 _NO_ENDS = np.empty(0, np.int64)
@@ -70,24 +70,27 @@ def read_pieces(data: Any, names: Sequence[str] | None = None) -> Iterator[Piece
             yield Piece(tuple(column[start:stop] for column in columns), within)
 
 
-def encode_columns(series: Sequence[Series], columns: Sequence[Column], first: int) -> NDArray[Any]:
-    """Return the (series, times) codes of columns whose rows are numbered from `first`."""
-    pairs = list(zip(series, columns, strict=True))
-    cut = [(one.cut.coarse, _masked(column, one.missing)) for one, column in pairs if one.cut]
-    cells = iter(cell_codes(*zip(*cut, strict=True)) if cut else ())
-    return np.array(
-        [
-            next(cells) if one.cut else _label_codes(Encoder(one.alphabet), c, first)
-            for one, c in pairs
-        ]
-    )
+class RowEncoder:
+    """Encodes the columns of known series, piece after piece."""
+
+    def __init__(self, series: Sequence[Series]) -> None:
+        self._series, self._encoders = series, [Encoder(one.alphabet) for one in series]
+
+    def encode(self, columns: Sequence[Column], first: int) -> NDArray[Any]:
+        """Return the (series, times) codes of columns whose rows are numbered from `first`."""
+        each = list(zip(self._series, self._encoders, columns, strict=True))
+        cut = [(one.cut.coarse, _masked(c, one.missing)) for one, _, c in each if one.cut]
+        cells = iter(cell_codes(*zip(*cut, strict=True)) if cut else ())
+        return np.array(
+            [next(cells) if one.cut else _label_codes(own, c, first) for one, own, c in each]
+        )
 
 
 def encode_pieces(data: Any, series: Sequence[Series]) -> Iterator[tuple[NDArray[Any], Piece]]:
     """Yield (series, times) codes, in which a row of gaps follows each recording."""
-    first = 0
+    first, encoder = 0, RowEncoder(series)
     for piece in read_pieces(data, [one.name for one in series]):
-        codes = encode_columns(series, piece.columns, first)
+        codes = encoder.encode(piece.columns, first)
         first += codes.shape[1]
         yield _parted(codes, piece.ends), piece
 

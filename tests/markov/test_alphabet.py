@@ -91,3 +91,15 @@ def test_a_set_is_sorted_and_a_list_is_kept():
 def test_repr_is_short():
     assert repr(mg.Alphabet("01", missing="?")) == "Alphabet('01', missing='?')"
     assert repr(mg.Alphabet(range(5000))).endswith("11, ... 5,000 in all])")
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "i8", ">i4"])
+@pytest.mark.parametrize("size", [3, 40])
+def test_any_stride_gives_the_same_codes(dtype, size):
+    table = np.random.default_rng(0).integers(size, size=(40_000, 3))
+    records = np.zeros(len(table), [("flag", "u1"), ("x", dtype)])
+    records["x"], typed = table[:, 2], table.astype(dtype)
+    alphabet = mg.Alphabet(range(size))
+    for column in (typed[:, 2], records["x"], typed[::-1].copy()[::-1, 2]):
+        np.testing.assert_array_equal(alphabet.encode(column), table[:, 2])
+    np.testing.assert_array_equal(alphabet.encode(np.broadcast_to(typed[0, 0], 9)), table[0, 0])

@@ -11,7 +11,7 @@ import pytest
 
 import mmgrid as mg
 from benchmarks import mixed_studies as studies
-from mmgrid.markov import coupling, series
+from mmgrid.markov import coupling, memo, series
 
 fit = mg.MixedMarkov.fit
 ROWS = studies.own_memories(600, np.random.default_rng(0), series=2)
@@ -64,6 +64,22 @@ def test_a_memory_map_is_read_in_pieces(tmp_path, monkeypatch):
     mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
     assert fit(mapped) == model
     np.testing.assert_array_equal(model.log_prob(mapped), scores)
+
+
+@pytest.mark.parametrize("copula", coupling.COPULAS)
+@pytest.mark.parametrize("order", [0, 1, 3])
+def test_remembered_scores_are_those_worked_out_afresh(copula, order, monkeypatch):
+    rng = np.random.default_rng(order)
+    rows = np.column_stack([rng.choice(3, (50_000, 2), p=[0.9, 0.07, 0.03]), np.zeros(50_000)])
+    rows[rng.random(rows.shape) < 0.02] = np.nan
+    rows[5:9] = np.nan
+    options = {"joint_order": min(order, 1), "marginal_order": order, "method": "fixed"}
+    model = fit(np.column_stack([ROWS, np.zeros(len(ROWS))]), copula=copula, **options)
+    monkeypatch.setattr(memo, "_TIMES_AT_ONCE", 40_000)
+    first, again = model.log_prob(rows), model.log_prob(rows)
+    monkeypatch.setattr(memo, "_MOST_WINDOWS", 1)
+    expected = pickle.loads(pickle.dumps(model)).log_prob(rows)
+    np.testing.assert_array_equal([first, again], [expected, expected])
 
 
 def test_progress_is_shown_only_when_asked(capsys):
