@@ -42,9 +42,9 @@ def map_on_threads(
 
 def take_rows(table: NDArray[Any], rows: NDArray[np.int64]) -> NDArray[Any]:
     """Return ``table[rows]``, for rows that exist."""
-    out = np.empty((len(rows), *table.shape[1:]), table.dtype)
-    work = len(rows) + out.nbytes // 8
-    tasks = jit.tasks(work) if work >= _WORTH_THREADS else 1
+    if (work := len(rows) * (1 + table[:1].nbytes // 8)) < _WORTH_THREADS:
+        return table.take(rows, 0)
+    out, tasks = np.empty((len(rows), *table.shape[1:]), table.dtype), jit.tasks(work)
     runs = [slice(len(rows) * i // tasks, len(rows) * (i + 1) // tasks) for i in range(tasks)]
     map_on_threads(lambda run: table.take(rows[run], 0, out[run], "clip"), work, runs)
     return out

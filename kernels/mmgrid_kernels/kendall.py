@@ -7,7 +7,12 @@ averaged.
 
 import numpy as np
 
+from mmgrid_kernels import lanes
+from mmgrid_kernels.intrinsics import on_stack
 from mmgrid_kernels.jit import In, Out, device, kernel, share
+from mmgrid_kernels.lanes import LANES
+
+MOST_LINES = 32
 
 
 @device(inline=True)
@@ -16,11 +21,11 @@ def _count_below(levels: In, value: float, guess: int) -> int:
     n = len(levels)
     if (guess == 0 or levels[guess - 1] < value) and (guess == n or levels[guess] >= value):
         return guess
-    low, high = 0, n
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if levels[middle] < value else (low, middle)
-    return low
+    low = 0
+    while n > 1:
+        half = n >> 1
+        low, n = low + half * (levels[np.uint64(low + half - 1)] < value), n - half
+    return low + (levels[low] < value)
 
 
 @device(inline=True)
@@ -38,14 +43,27 @@ def _add_crossed(
             for corner in range(n):
                 corners[n + corner] = corners[corner] - back[axis]
             n *= 2
+    highs, slopes = on_stack(MOST_LINES, np.float64), on_stack(MOST_LINES, np.float64)
     for line in range(len(lines)):
         low = high = 0.0
         for corner in range(n):
             high += lines[line, corner] * cdf[corners[corner]]
             low += lines[line, corner] * cdf[corners[corner] - back[steepest]]
-        scale, weight = 1.0 / max(high - low, 1e-300), mass / len(lines)
-        for i in range(len(levels)):
-            out[i] += weight * min(max((high - levels[i]) * scale, 0.0), 1.0)
+        highs[line], slopes[line] = high, -1.0 / max(high - low, 1e-300)
+    weight, shares = mass / len(lines), on_stack(LANES, np.float64)
+    for i in range(0, len(levels), LANES):
+        whole = i + LANES <= len(levels)
+        for lane in range(0 if whole else LANES):
+            shares[lane] = levels[min(i + lane, len(levels) - 1)]
+        some, total = lanes.load(levels, i) if whole else lanes.load(shares, 0), lanes.filled(0, np.float64)
+        for line in range(len(lines)):
+            total = total + lanes.lesser(lanes.greater((some - highs[line]) * slopes[line], 0), 1)
+        if whole:
+            lanes.store(out, i, lanes.load(out, i) + total * weight)
+        else:
+            lanes.store(shares, 0, total * weight)
+            for lane in range(len(levels) - i):
+                out[i + lane] += shares[lane]
 
 
 @kernel(parallel=True)

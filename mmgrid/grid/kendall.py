@@ -12,7 +12,6 @@ from mmgrid.grid.axes import Axes
 from mmgrid_kernels import jit
 from mmgrid_kernels import kendall as kernels
 
-_LINES = 32
 # An atom at a level is not above it, though its CDF may have been rounded another way.
 _ROUNDING = 1 + 4e-15
 
@@ -22,7 +21,7 @@ class Kendall:
 
     def __init__(self, cells: Cells, axes: Axes, cdf: Array) -> None:
         shape, k = [n + 1 for n in axes.shape], len(axes)
-        needed = 8 * (math.prod(shape) + (2 * k + 2) * cdf.size + _LINES * 2**k)
+        needed = 8 * (math.prod(shape) + (2 * k + 2) * cdf.size + kernels.MOST_LINES * 2**k)
         way_out = "Take the variables that you need first: g.marginal('x1', 'x2')."
         require_memory(needed, f"Kendall's distribution of {k} variables", way_out)
         self._cdf, self._lines = np.pad(cdf, (1, 0)).ravel(), _lines(k)
@@ -65,7 +64,7 @@ class Kendall:
 @functools.cache
 def _lines(k: int) -> Array:
     """Return the weights, on the corners of a cell's face, of points spread evenly over it."""
-    n = min(16 ** (k - 1), _LINES)
+    n = min(16 ** (k - 1), kernels.MOST_LINES)
     weights = np.ones((n, 1))
     for axis in range(k - 1):
         # A lattice rule: each axis takes the same midpoints, in an order of its own.

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from mmgrid._limits import require_memory
 from mmgrid._tally import sum_rows
-from mmgrid._threaded import sort_in_place
+from mmgrid._threaded import sort_in_place, take_rows
 from mmgrid.markov.alphabet import code_dtype
 from mmgrid_kernels import contexts, jit
 
@@ -61,7 +61,7 @@ class Words(NamedTuple):
             sort_in_place(packed.ravel())
             starts = _changes(packed, 0)
             frequencies = np.diff(starts)
-            packed = packed if len(frequencies) == n else packed.take(starts[:-1], axis=0)
+            packed = packed if len(frequencies) == n else take_rows(packed, starts[:-1])
         else:
             packed, frequencies = sum_rows(packed)
         gaps = int(not packed[0].any())
@@ -83,7 +83,7 @@ class Words(NamedTuple):
 
     def histories(self, depth: int, rows: NDArray[np.int64] | None = None) -> NDArray[Any]:
         """Return the newest `depth` symbols of each word's context, or of some, oldest first."""
-        packed = self.packed if rows is None else self.packed.take(rows, axis=0)
+        packed = self.packed if rows is None else take_rows(self.packed, rows)
         return self._read(packed, 0, depth, code_dtype(self.shape.size))
 
     def symbols(self) -> NDArray[np.int32]:
