@@ -80,6 +80,41 @@ class EqualBins(_Binning):
         return fast.histogramdd(columns, bins, ranges, weights=self.weights)
 
 
+class AwkwardValues(Race):
+    """Counting 1e7 rows of 2 columns in 64^2 equal bins, with values on the edges or off them."""
+
+    cases = {
+        "every value on an edge": {"edges": (-8, 8), "rounded": True},
+        "1% off the axes, dropped": {"edges": (-2.8, 2.8), "outside": "drop"},
+        "0.01% off the axes, which extend": {"edges": (-4, 4), "outside": "extend"},
+        "1% off the axes, which extend": {"edges": (-2.8, 2.8), "outside": "extend"},
+    }
+    peers = {"boost-histogram": "boost"}
+
+    def prepare(self, edges, rounded=False, outside="raise"):
+        self.data = self.shifted = samples.table("normal", sized(10**7), 2)
+        if rounded:  # the peer's cells are closed on the other side
+            self.data = np.ceil(4 * self.data) / 4
+            self.shifted = self.data - 0.125
+        self.edges, self.outside = np.linspace(*edges, 65), outside
+
+    def ours(self):
+        return mg.Grid.from_data(self.data, [self.edges] * 2, outside=self.outside).counts
+
+    def boost(self):
+        bh = optional("boost_histogram")
+        axis = bh.axis.Regular(64, *self.edges[[0, -1]])
+        histogram = bh.Histogram(axis, axis, storage=bh.storage.Int64())
+        return histogram.fill(*self.shifted.T, threads=samples.THREADS).view(flow=True)
+
+    def check(self, ours, theirs):
+        merged = theirs[1:-1, 1:-1]
+        if self.outside == "extend":
+            starts = [0, *range(2, 65)]
+            merged = np.add.reduceat(np.add.reduceat(theirs, starts, 0), starts, 1)
+        np.testing.assert_array_equal(ours, merged)
+
+
 class QuantileBins(_Binning):
     """Counting in quantile bins; unless stated, 2e7 rows of float64 columns in 100^3 cells."""
 

@@ -7,10 +7,11 @@ and ``size + 1`` for a row with a missing value. Indices are int32.
 
 import numpy as np
 
-from mmgrid_kernels import tally
+from mmgrid_kernels import lanes, tally
 from mmgrid_kernels.columns import BLOCK, read_lanes, upcoming
-from mmgrid_kernels.intrinsics import atomic_add, on_stack, prefetch, words_of
+from mmgrid_kernels.intrinsics import atomic_add, on_stack, prefetch, trailing_zeros, words_of
 from mmgrid_kernels.jit import In, Out, device, int64, kernel, share
+from mmgrid_kernels.lanes import LANES
 from mmgrid_kernels.rulers import MISSING, cell_bounds, cell_count, find_cells
 
 # Rows indexed before they are tallied; the tally's prefetching wants a long run.
@@ -24,22 +25,32 @@ def count_rows(
     tasks: int,
     table: Out,
     rulers: In,
-    start: int,
-    stop: int,
+    n: int,
     private: Out,
     totals: Out,
     off: Out,
 ) -> None:
-    """Tally the indices of a range of rows. ``off[task]`` is how many were off the axes."""
-    first, last = share(stop - start, task, tasks)
+    """Tally the indices of `n` rows.
+
+    ``off[task]`` lists those of them that are off the axes, as far as there is room, and its last
+    entry says how many it lists.
+    """
+    first, last = share(n, task, tasks)
     indices, found, lead = on_stack(_RUN, np.int32), 0, int64(_RUN)
-    for row in range(start + first, start + last, _RUN):
-        run = indices[: min(_RUN, start + last - row)]
-        found += _index(table, rulers, row, run)
+    room = off.shape[1] - 1
+    for row in range(first, last, _RUN):
+        run = indices[: min(_RUN, last - row)]
+        if _index(table, rulers, row, run) and found < room:
+            for i in range(0, len(run), LANES):
+                hits = lanes.bits_of(lanes.load(indices, i) == len(totals) - 2)
+                hits &= (1 << min(len(run) - i, LANES)) - 1
+                while hits and found < room:
+                    off[task, found] = row + i + trailing_zeros(hits)
+                    found, hits = found + 1, hits & (hits - 1)
         one = upcoming(table, int64(0), row, lead, lead)
         other = upcoming(table, len(table) - 1, row, lead, lead)
         tally.add(private, totals, task, words_of(run), (one, other))
-    off[task] = found
+    off[task, room] = found
 
 
 @kernel(parallel=True)

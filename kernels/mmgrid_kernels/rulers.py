@@ -2,8 +2,8 @@
 
 A *ruler* cuts the whole line into slots ``(cuts[s - 1], cuts[s]]``. A slot is a cell or a gap:
 below the axis, above it, or between two points. A table indexed by a value's bucket gives the first
-slot that it can be in, and comparisons with the cuts settle it. Cuts that ``np.linspace`` could
-have made are worked out in place of that look-up, so that the comparisons vectorise.
+slot that it can be in, and comparisons with the cuts settle it. Where cuts are about evenly
+spaced, arithmetic finds the nearest, and one comparison is enough.
 
 A block of values is first *guessed*, as fixed-point numbers whose high bits are their cells: by
 arithmetic on evenly spaced edges, and otherwise by adding a number for each bucket to their keys.
@@ -40,8 +40,7 @@ from mmgrid_kernels.scale import (
 #: The cell of NaN. A value in the gap before cell c has the cell ``-1 - c``.
 MISSING = -(1 << 31)
 
-_CELLS, _SLOTS, _GUESSES, _ORIGIN, _END, _STEP, _STEPS, _DENSITY, _DOUBT = range(9)
-_CROWD, _SCALE = 9, 10
+_CELLS, _SLOTS, _GUESSES, _ORIGIN, _STEP, _STEPS, _DENSITY, _DOUBT, _CROWD, _SCALE = range(10)
 _HEADER = _SCALE + SCALE_SIZE
 _BUCKETS_PER_SLOT = 256
 _MOST_BUCKETS = 1 << 20
@@ -50,6 +49,8 @@ _MOST_BUCKETS = 1 << 20
 # of that cell in the low half.
 _FIXED_POINT = 2.0**20
 _FIRST_CELL = int(np.float64(_FIXED_POINT).view(np.int64)) >> 32
+# Adding this rounds a place to a whole number, in the low bits of the float.
+_WHOLE = 2.0**52
 # Edges count as even if none is further from its place than this, in 2^-32 of a cell.
 _EVEN = 1 << 21
 
@@ -106,22 +107,24 @@ def make_ruler(lower: In, upper: In) -> Out:
 def _measure_evenness(lower: In, upper: In, header: Out) -> None:
     """Record the most by which ``(edge - origin) * density`` misses an edge's own number.
 
-    Record too whether the bounds are exactly those of ``np.linspace``, as edges or as points.
+    Record too the steps between bounds, as edges or as points, if each is near its number;
+    and their length, if ``np.linspace`` would give those very bounds.
     """
     m, width = len(lower), int(upper[0] > lower[0])
     origin, span, steps = lower[0], upper[-1] - lower[0], m - 1 + width
     step, density = (span / steps, steps / span) if span else (1.0, 1.0)
-    doubt, exact = 0.0 if width and density < np.inf and m < _FIXED_POINT else 1.0, True
+    doubt, near = 0.0 if width and density < np.inf and m < _FIXED_POINT else 1.0, True
     for c in range(m):
         doubt = max(doubt, abs((lower[c] - origin) * density - c))
         doubt = max(doubt, abs((upper[c] - origin) * density - (c + 1)))
         for number, bound in ((c, lower[c]), (c + width, upper[c])):
-            exact &= bound == (number * step + origin if number < steps else upper[-1])
-            exact &= abs((bound - origin) * density - number) < 0.25
-    header[_ORIGIN], header[_END] = float_bits(origin), float_bits(upper[-1])
-    header[_STEP], header[_DENSITY] = float_bits(step), float_bits(density)
+            near &= abs((bound - origin) * density - number) < 0.25
+            step = step if bound == number * step + origin or number == steps else 0.0
+        near &= c < width or lower[c] == upper[c - width]
+    header[_ORIGIN], header[_DENSITY] = float_bits(origin), float_bits(density)
+    header[_STEP] = float_bits(step)
     header[_DOUBT] = int(min(doubt, 1.0) * 2.0**32) + 3  # and the arithmetic's own rounding
-    header[_STEPS] = steps if exact else -1
+    header[_STEPS] = steps if near else -1
 
 
 @device(inline=True)
@@ -158,7 +161,7 @@ def find_cells(ruler: int, values: In, stream: Stream, out: Out) -> bool:
     if even and _divide(header, values, stream, out):
         return True
     if header[_STEPS] >= 0:
-        _compare(header, values, out)
+        _compare(header, cell_bounds(ruler)[1], values, out)
         return False
     slots, buckets, shift = header[_SLOTS], header[_SCALE + BUCKETS], header[_SCALE + SHIFT] & 31
     address = ruler + 8 * (_HEADER + 2 * slots + 2 * header[_CELLS])
@@ -212,23 +215,27 @@ def _divide(header: In, values: In, stream: Stream, out: Out) -> bool:
 
 
 @device(inline=True)
-def _compare(header: In, values: In, out: Out) -> None:
-    """Settle cells on the bounds of ``np.linspace`` by the nearest, which arithmetic repeats."""
+def _compare(header: In, upper: In, values: In, out: Out) -> None:
+    """Settle each value's cell by the nearest of evenly spaced bounds."""
     origin, density = bits_float(header[_ORIGIN]), bits_float(header[_DENSITY])
-    step, end, steps = bits_float(header[_STEP]), bits_float(header[_END]), float(header[_STEPS])
-    points = header[_STEPS] < header[_CELLS]
-    for i in range(len(values)):
-        x = values[i]
-        place = (x - origin) * density
-        place = np.rint(place) if place > 0.0 else 0.0
-        place = place if place < steps else steps
-        bound = place * step + origin if place < steps else end
-        before = place + 1.0 if x > bound else place  # how many bounds are below x
-        if points:
-            cell = place if x == bound else -1.0 - before
+    steps, width = header[_STEPS], header[_STEPS] + 1 - header[_CELLS]
+    step, end = bits_float(header[_STEP]), upper[-1]
+    for i in range(0, len(values), LANES):
+        x = lanes.load(values, i)
+        place = lanes.lesser(lanes.greater((x - origin) * density, width), steps) + _WHOLE
+        nearest = lanes.bitcast(lanes.narrowed(lanes.bitcast(place, np.uint64)), np.int32)
+        cells = nearest - width  # the cell whose upper bound that is
+        if step:
+            bound = lanes.where(place < _WHOLE + steps, (place - _WHOLE) * step + origin, end)
         else:
-            cell = -1.0 - steps if x > end else 0.0 if x == origin else before - 1.0
-        out[i] = np.int32(cell if x == x else MISSING)
+            bound = lanes.gather(upper, lanes.bitcast(cells, np.uint32))
+        cells = lanes.where(x > bound, cells + 1, cells)
+        gaps = lanes.filled(-1, np.int32) - cells
+        if width:
+            cells = lanes.where(cells == steps, gaps, lanes.where(x >= origin, cells, -1))
+        else:
+            cells = lanes.where(x == bound, cells, gaps)
+        lanes.store(out, i, lanes.where(x == x, cells, MISSING))
 
 
 @device(inline=True)

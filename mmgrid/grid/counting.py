@@ -20,11 +20,12 @@ from mmgrid.grid.axes import Axes, as_axes, names_itself
 from mmgrid.grid.axis import off_axis
 from mmgrid.grid.breaks import choose_axes
 from mmgrid.grid.reading import Reader, value_at
-from mmgrid.grid.totals import Totals, batches, find_off, new_totals
+from mmgrid.grid.totals import Totals, batches, new_totals
 from mmgrid_kernels import binning, jit
 
 Columns = Sequence[Column]
 
+_STEPS_TO_EXTEND = 64
 _OUTSIDE = ("raise", "extend", "drop")
 _AXES_OPTIONS = ("bins", "breaks", "probs", "midpoints", "discrete")
 
@@ -107,7 +108,8 @@ class _Counter:
     def take(self, chunk: Any) -> "_Counter":
         columns, weights = self._split(chunk)
         if weights is None:
-            self._count(columns, None)
+            for rows in jit.slices(len(columns[0]), len(columns) + 3):
+                self._count([column[rows] for column in columns], None)
         else:
             for *part, part_weights in batches([*columns, weights]):
                 self._count(part, self._checked(part_weights))
@@ -154,24 +156,20 @@ class _Counter:
         return columns, weights
 
     def _count(self, columns: Columns, weights: NDArray[Any] | None) -> None:
-        if not len(columns[0]):
+        if not (n := len(columns[0])):
             return
-        if self._add(columns, weights) and self.outside != "drop":
-            axes, first = self.axes, 0
-            for part in batches(columns):
-                off = np.flatnonzero(find_off(axes, part))
-                if len(off) and self.outside == "raise":
-                    self._refuse([column[off[:1]] for column in part])
-                if len(off):
-                    strangers = [column[off] for column in part]
-                    self._grow(strangers)
-                    self._add(strangers, None if weights is None else weights[first + off])
-                first += len(part[0])
-        self.rows += len(columns[0])
+        off = self._add(columns, weights, {"drop": 0, "raise": 1, "extend": n}[self.outside])
+        if len(off) and self.outside == "raise":
+            self._refuse([column[off[:1]] for column in columns])
+        for run in jit.slices(len(off), _STEPS_TO_EXTEND):
+            strangers = [column[off[run]] for column in columns]
+            self._grow(strangers)
+            self._add(strangers, None if weights is None else weights[off[run]], 0)
+        self.rows += n
 
-    def _add(self, columns: Columns, weights: NDArray[Any] | None) -> bool:
+    def _add(self, columns: Columns, weights: NDArray[Any] | None, wanted: int) -> NDArray[Any]:
         self._totals = self._totals or new_totals(self.axes.shape)
-        return self._totals.add(self.axes, columns, weights)
+        return self._totals.add(self.axes, columns, weights, wanted)
 
     def _grow(self, strangers: Columns) -> None:
         # Growing from the given axes keeps the order of new labels free of the order of the rows.

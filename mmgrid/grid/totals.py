@@ -22,6 +22,7 @@ Columns = Sequence[Column]
 # Rows whose indices or weights are held at once.
 _BATCH = 1 << 20
 _LEAST_MERGED = 1 << 22
+_NO_ROWS = np.empty(0, np.int64)
 
 
 def batches(columns: Columns) -> Iterator[Columns]:
@@ -30,13 +31,6 @@ def batches(columns: Columns) -> Iterator[Columns]:
         return iter([columns])
     starts = range(0, len(columns[0]), _BATCH)
     return ([column[start : start + _BATCH] for column in columns] for start in starts)
-
-
-def find_off(axes: Axes, columns: Columns) -> NDArray[np.bool_]:
-    """Return which rows are off the axes and have no missing value."""
-    if fits_dense(axes.shape):
-        return index_rows(axes, columns) == math.prod(axes.shape)
-    return _coordinates(axes, columns)[1] == 0
 
 
 def _coordinates(axes: Axes, columns: Columns) -> tuple[Array, Array]:
@@ -51,40 +45,40 @@ class DenseTotals:
     def __init__(self, shape: Sequence[int]) -> None:
         self._shape, self._tally = shape, Tally(math.prod(shape) + 2)
 
-    def add(self, axes: Axes, columns: Columns, weights: Array | None) -> bool:
-        """Count rows; return whether any was off the axes."""
+    def add(self, axes: Axes, columns: Columns, weights: Array | None, wanted: int) -> Array:
+        """Count rows. Return those that are off the axes, or at least the first `wanted` ones."""
         reader, rulers = read_against(axes, columns)
-        off = (
-            self._count(reader, rulers) if weights is None else self._weigh(reader, rulers, weights)
-        )
+        if weights is None:
+            off = self._count(reader, rulers, wanted)
+        else:
+            off = self._weigh(reader, rulers, weights, wanted)
         reader.check_exact()
-        return off
+        return np.concatenate(off)
 
-    def _weigh(self, reader: Reader, rulers: Array, weights: Array) -> bool:
+    def _weigh(self, reader: Reader, rulers: Array, weights: Array, wanted: int) -> list[Array]:
         totals = self._tally.totals
         if weights.dtype.kind == "f" and totals.dtype.kind != "f":
             totals = self._tally.totals = totals.astype(np.float64)
-        weights, found = weights.astype(totals.dtype, copy=False), False
+        weights, off = weights.astype(totals.dtype, copy=False), [_NO_ROWS]
         earlier, step = np.empty(0, np.int32), _BATCH // 8
         for start in [*range(0, len(weights), step), len(weights)]:
             indices, shared = np.empty(min(step, len(weights) - start), np.int32), np.zeros(2, int)
             adding = earlier, weights[start - len(earlier) : start], totals
             tasks = jit.tasks(len(rulers) * len(indices))
             binning.weigh_rows(tasks, reader.table, rulers, start, indices, shared, *adding)
-            earlier, found = indices, found or shared[1] > 0
-        return found
+            if wanted and shared[1]:
+                off.append(start + np.flatnonzero(indices == len(totals) - 2))
+            earlier = indices
+        return off
 
-    def _count(self, reader: Reader, rulers: Array) -> bool:
-        found = False
-        for rows in jit.slices(len(reader), len(rulers) + 3):
-            n = rows.stop - rows.start
-            tasks = jit.tasks(len(rulers) * n)
-            private, off = self._tally.private(tasks, n), np.empty(tasks, np.int64)
-            binning.count_rows(
-                tasks, reader.table, rulers, rows.start, rows.stop, private, self._tally.totals, off
-            )
-            found |= any(off.tolist())
-        return found
+    def _count(self, reader: Reader, rulers: Array, wanted: int) -> list[Array]:
+        n, tally = len(reader), self._tally
+        tasks = jit.tasks(len(rulers) * n)
+        off = np.empty((tasks, min(wanted, -(-n // tasks)) + 1), np.int32)
+        binning.count_rows(
+            tasks, reader.table, rulers, n, tally.private(tasks, n), tally.totals, off
+        )
+        return [rows[: rows[-1]] for rows in off]
 
     def result(self) -> tuple[Cells, Any, Any]:
         """Return the cells, the missing mass and the mass off the axes."""
@@ -101,21 +95,22 @@ class SparseTotals:
         self._rows, self._mass = [np.empty((0, len(shape)), np.int32)], [np.empty(0, np.int64)]
         self._held = 0
 
-    def add(self, axes: Axes, columns: Columns, weights: Array | None) -> bool:
-        found = False
+    def add(self, axes: Axes, columns: Columns, weights: Array | None, wanted: int) -> Array:
+        off, first = [_NO_ROWS], 0
         for part in [columns] if weights is not None else batches(columns):
             cells, state = _coordinates(axes, part)
             mass = np.ones(len(state), np.int64) if weights is None else weights
             self._missing += mass[state == 1].sum().item()
             self._outside += mass[state == 0].sum().item()
-            found |= bool((state == 0).any())
+            off += [first + np.flatnonzero(state == 0)] if wanted else []
+            first += len(state)
             inside = slice(None) if state.max(initial=-1) < 0 else state < 0
             self._rows.append(cells.T[inside])
             self._mass.append(mass[inside].copy())
             self._held += len(self._mass[-1])
             if self._held > max(2 * len(self._mass[0]), _LEAST_MERGED):
                 self._merge()
-        return found
+        return np.concatenate(off)
 
     def result(self) -> tuple[Cells, Any, Any]:
         self._merge()

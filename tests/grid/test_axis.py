@@ -48,6 +48,8 @@ def test_random_axes_agree_with_a_binary_search(seed):
     start, span = rng.normal() * 10 ** rng.uniform(-3, 6), 10 ** rng.uniform(-3, 6)
     uneven = start + span * rng.standard_t(3, m + 1)
     bounds = np.unique(uneven if seed % 2 else np.linspace(start, start + span, m + 1))
+    if seed % 4 == 2:  # about even, but not as np.linspace has them
+        bounds += span / m * rng.uniform(-0.1, 0.1, len(bounds)) * rng.choice([1, 1e-9])
     some = rng.choice(bounds, 30)
     near = np.concatenate([np.nextafter(some, -np.inf), some, np.nextafter(some, np.inf)])
     inner = np.interp(rng.random(2000), np.linspace(0, 1, len(bounds)), bounds)

@@ -192,6 +192,22 @@ def test_extended_grids_add_to_the_grid_of_all_rows(weights):
     assert mg.Grid.from_chunks(parts[::-1], axes, weights=weights, outside="extend") == whole
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("reach", [0.01, 2, 4])
+def test_every_task_finds_its_rows_off_the_axes(reach, weighted):
+    rng = np.random.default_rng(0)
+    x, edges = rng.normal(size=(300_001, 2)), np.linspace(-reach, reach, 7)
+    x[::97, 0], x[-1] = np.nan, 9
+    options = {"weights": rng.integers(5, size=len(x)) if weighted else None}
+    grown = mg.Grid.from_data(x, [edges] * 2, outside="extend", **options)
+    clipped = mg.Grid.from_data(x.clip(-reach, reach), [edges] * 2, **options)
+    assert_array_equal(grown.counts, clipped.counts)
+    assert (grown.n_missing, grown.axes[1].edges[-1]) == (clipped.n_missing, 9)
+    complete = x[~np.isnan(x[:, 0])].ravel()
+    with pytest.raises(ValueError, match=f"the value {complete[abs(complete) > reach][0]},"):
+        mg.Grid.from_data(x, [edges] * 2, **options)
+
+
 def test_dask_frames_count_as_local_ones():
     frame, axes = days()
     spread = dd.from_pandas(frame, npartitions=5)
