@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from mmgrid_kernels import jit
 from mmgrid_kernels.labels import number_rows
+from mmgrid_kernels.rows import look_up
 
 Labels = tuple[Any, ...]
 
@@ -99,7 +100,15 @@ def tidy(codes: NDArray[Any], found: Sequence[Any]) -> tuple[NDArray[np.int32], 
     labels = sort_labels({label for label in found if not is_missing(label)})
     places = dict(zip(labels, range(len(labels)), strict=True))
     recoding = [-1 if is_missing(label) else places[label] for label in found]
-    return np.array([*recoding, -1], np.int32).take(codes, mode="wrap"), labels
+    return _recoded(codes, np.array([*recoding, -1], np.int32)), labels
+
+
+def _recoded(codes: NDArray[Any], recoding: NDArray[np.int32]) -> NDArray[np.int32]:
+    if len(codes) < _FEW:
+        return recoding[codes]
+    out = codes.astype(np.int32)
+    look_up(jit.tasks(len(out)), recoding, out)
+    return out
 
 
 def factorise(array: NDArray[Any]) -> tuple[NDArray[np.int32], Labels]:
@@ -110,7 +119,7 @@ def factorise(array: NDArray[Any]) -> tuple[NDArray[np.int32], Labels]:
         return _factorise_items(array.tolist())
     codes, examples = number_by_bytes(np.ascontiguousarray(array))
     recoding, labels = _factorise_items(array[examples].tolist())
-    return recoding.take(codes, mode="wrap"), labels
+    return _recoded(codes, recoding), labels
 
 
 def _factorise_items(items: list[Any]) -> tuple[NDArray[np.int32], Labels]:

@@ -55,6 +55,15 @@ def locate(task: int, tasks: int, first: In, symbols: In, histories: In, nodes: 
         nodes[row] = walk(first, symbols, histories[row], histories.shape[1], int64(0))
 
 
+@kernel
+def spell(parents: In, symbols: In, depths: In, nodes: In, contexts: Out) -> None:
+    """Write each node's context at the end of its row."""
+    for row in range(len(nodes)):
+        node = nodes[row]
+        for column in range(contexts.shape[1] - depths[node], contexts.shape[1]):
+            contexts[row, column], node = symbols[node], parents[node]
+
+
 @device(inline=True)
 def _roll(key: int, known: int, code: int, bits: int, reach: int) -> tuple[int, int]:
     """Shift a code into the key of the last `reach` codes, `known` of which follow any gap."""

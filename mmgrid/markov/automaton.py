@@ -39,19 +39,20 @@ class Automaton:
     @classmethod
     def from_chain(cls, chain: Chain) -> Self:
         laws, width = chain.laws, max(chain.tree.depth, 1)
-        tree = _closure(chain.tree, laws.rows.alphabet_size, width)
-        contexts = tree.contexts(np.arange(len(tree)), width)
-        law_of = chain.law_of[chain.tree.locate(contexts)]
+        tree, contexts, prefixes = _closure(chain.tree, laws.rows.alphabet_size, width)
+        law_of = chain.law_of if tree is chain.tree else chain.law_of[chain.tree.locate(contexts)]
         n_moves = int(np.diff(laws.rows.starts)[law_of].sum())
         require_memory(
             40 * n_moves, f"the {n_moves:,} transitions between contexts", "Fit a lower order."
         )
         moves = laws.rows._replace(frequencies=laws.excess).take(law_of.astype(np.int64))
         sources, targets = _sources(moves), np.empty(n_moves, np.int64)
+        shifted = np.roll(contexts, -1, axis=1)
         for run in jit.slices(n_moves, 8 * width):
-            histories = np.column_stack((contexts[sources[run], 1:], moves.symbols[run]))
+            histories = shifted.take(sources[run], axis=0)
+            histories[:, -1] = moves.symbols[run]
             targets[run] = tree.locate(histories)
-        prefixes, newest = tree.locate(contexts[:, :-1]), contexts[:, -1].copy()
+        newest = contexts[:, -1].copy()
         return cls(tree, law_of, prefixes, newest, laws.floors[law_of], moves, targets)
 
     def forecast(self, history: Codes, steps: int) -> Floats:
@@ -142,18 +143,27 @@ class Automaton:
         return splu(system).solve(np.eye(1, 2 * n, spare)[0])[:n]
 
 
-def _closure(tree: Tree, alphabet_size: int, width: int) -> Tree:
-    """Add to a tree every single symbol, and every context without its newest symbols."""
-    missing = np.full((alphabet_size, width), GAP, np.int32)
-    missing[:, -1] = np.arange(alphabet_size)
-    contexts = [missing, tree.contexts(np.arange(len(tree)), width)]
-    while len(contexts[-1]):
-        prefixes = np.roll(contexts[-1], 1, axis=1)
-        prefixes[:, 0] = GAP
-        contexts.append(
-            prefixes[tree.depths[tree.locate(prefixes)] < (prefixes != GAP).sum(axis=1)]
-        )
-    return Tree.spanning(np.concatenate(contexts))
+def _closure(tree: Tree, alphabet_size: int, width: int) -> tuple[Tree, NDArray[np.int32], Nodes]:
+    """Add to a tree every single symbol, and every context without its newest symbols.
+
+    Also return each node's context, and the node of that context without its newest symbol.
+    """
+    contexts = tree.contexts(np.arange(len(tree)), width)
+    prefixes = tree.locate(contexts[:, :-1])
+    lacking = contexts[tree.depths[prefixes] < tree.depths - 1]
+    if not len(lacking) and tree.first[1] - 1 == alphabet_size:
+        return tree, contexts, prefixes
+    singles = np.full((alphabet_size, width), GAP, np.int32)
+    singles[:, -1] = np.arange(alphabet_size)
+    every = [singles, contexts]
+    while len(lacking):
+        shorter = np.roll(lacking, 1, axis=1)
+        shorter[:, 0] = GAP
+        every.append(shorter)
+        lacking = shorter[
+            tree.depths[tree.locate(shorter[:, :-1])] < (shorter != GAP).sum(axis=1) - 1
+        ]
+    return _closure(Tree.spanning(np.concatenate(every)), alphabet_size, width)
 
 
 def _sources(moves: Rows) -> Nodes:

@@ -178,8 +178,11 @@ def _chain(suffixes: Suffixes, model: Description, order: int) -> Chain:
     nodes = np.flatnonzero(model.labels != ABSENT)
     tree, labels, n_parts = suffixes.tree.restrict(nodes), model.labels[nodes], len(model.sizes)
     listed = labels[tree.reading_order(tree.depth)]
-    parts = np.argsort(np.unique(listed[listed >= 0], return_index=True)[1])
-    law_of = np.where(labels >= 0, np.argsort(parts)[labels], n_parts - 1 + np.cumsum(labels < 0))
+    firsts, numbers = np.full((2, n_parts), len(listed))
+    np.minimum.at(firsts, listed[listed >= 0], np.flatnonzero(listed >= 0))
+    parts = listed[np.sort(firsts)]
+    numbers[parts] = np.arange(n_parts)
+    law_of = np.where(labels >= 0, numbers[labels.clip(0)], n_parts - 1 + np.cumsum(labels < 0))
 
     inner = nodes[labels < 0]
     own, backing = model.pooled.take(parts), suffixes.pool(inner, np.arange(len(inner) + 1))

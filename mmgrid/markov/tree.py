@@ -88,12 +88,7 @@ class Tree:
             4 * len(nodes) * width, f"{len(nodes):,} contexts of order {width}", "Lower the order."
         )
         contexts = np.full((len(nodes), width), GAP, np.int32)
-        rows = np.flatnonzero(nodes)
-        nodes = nodes[rows]
-        while len(rows):
-            contexts[rows, width - self.depths[nodes]] = self.symbols[nodes]
-            nodes = self.parents[nodes]
-            rows, nodes = rows[nodes > 0], nodes[nodes > 0]
+        trees.spell(self.parents, self.symbols, self.depths, nodes, contexts)
         return contexts
 
     def locate(self, histories: NDArray[np.int32]) -> Nodes:
