@@ -9,17 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from mmgrid_kernels.intrinsics import Stream, array_at
-from mmgrid_kernels.jit import In, Out, device, int64, kernel
+from mmgrid_kernels.intrinsics import Stream, array_at, call_at, writable_at
+from mmgrid_kernels.jit import In, Out, device, int64, kernel, routine
 from mmgrid_kernels.lanes import LANES
 
 #: Rows in a block.
 BLOCK = 256
 
 # The fields of a column's row. Strides are in bytes, and an address of 0 means "none". A column of
-# codes has a lookup: the number for code c is at c + 1. Reading sets INEXACT if it meets an
-# integer that float64 cannot tell from its neighbours.
-ADDRESS, STRIDE, KIND, WIDTH, SWAPPED, MASK, MASK_STRIDE, LOOKUP, LOOKUP_SIZE, INEXACT = range(10)
+# codes has a lookup: the number for code c is at c + 1. Any but plain float64 needs the address of
+# `converter`, which sets INEXACT if it meets an integer that float64 cannot tell from the next.
+ADDRESS, STRIDE, KIND, WIDTH, SWAPPED, MASK, MASK_STRIDE, LOOKUP, LOOKUP_SIZE = range(9)
+CONVERTER, INEXACT, _FIELDS = range(9, 12)
 FLOAT, UNSIGNED = ord("f"), ord("u")
 
 #: float64 tells whole numbers apart below this.
@@ -30,13 +31,26 @@ _CACHE_LINE = 64
 @device
 def read_block(column: Out, start: int, n: int, buffer: Out) -> In:
     """Return `n` values from row `start` on, with NaN where missing. They may be in `buffer`."""
+    address, target = column[ADDRESS] + start * column[STRIDE], int64(buffer.ctypes.data)
+    if column[CONVERTER]:
+        call_at(column[CONVERTER], (int64(column.ctypes.data), start, n, target))
+    elif column[STRIDE] == 8:
+        target = address
+    else:
+        stride = column[STRIDE]
+        for i in range(n):
+            buffer[i] = array_at(address + i * stride, 1, np.float64)[0]
+    return array_at(target, n, np.float64)
+
+
+@routine
+def converter(description: int, start: int, n: int, target: int) -> None:
+    """Write `n` values of a column as float64, given the addresses of its row and of room."""
+    column, out = writable_at(description, _FIELDS, np.int64), writable_at(target, n, np.float64)
     stride, width, is_float = column[STRIDE], column[WIDTH], column[KIND] == FLOAT
     address = column[ADDRESS] + start * stride
-    out = buffer[:n]
     if column[SWAPPED]:
         address, stride = _swap_bytes(address, stride, width, out), width
-    if is_float and stride == width == 8 and not column[MASK]:
-        return array_at(address, n, np.float64)
     if is_float and width == 8:
         _convert(address, stride, np.float64, out)
     elif is_float:
@@ -67,7 +81,6 @@ def read_block(column: Out, start: int, n: int, buffer: Out) -> In:
             large += abs(out[i]) >= LARGEST_EXACT
         if large:
             column[INEXACT] = 1
-    return array_at(out.ctypes.data, n, np.float64)
 
 
 @device
@@ -98,7 +111,7 @@ def upcoming(table: Out, j: int, row: int, lead: int, run: int) -> Stream:
 @device(inline=True)
 def _swap_bytes(address: int, stride: int, width: int, out: Out) -> int:
     """Put values in native order at the end of `out`, where converting cannot overtake them."""
-    native = out.view(np.uint8)
+    native = writable_at(out.ctypes.data, 8 * len(out), np.uint8)
     first = len(native) - width * len(out)
     for byte in range(width):
         for i in range(len(out)):

@@ -38,20 +38,16 @@ def _pack_limb(codes: In, order: int, bits: int, limb: int, words: Out) -> None:
 
 
 @kernel(parallel=True)
-def count_changes(task: int, tasks: int, words: In, shift: int, changes: Out) -> None:
+def list_changes(
+    task: int, tasks: int, words: In, shift: int, places: In, out: Out, changes: Out
+) -> None:
     """Count, in each task's share, the words that differ from the one before.
 
-    The last `shift` bits of a word are ignored, and the first word counts as a change.
+    The last `shift` bits of a word are ignored, and the first word counts as a change. Task t
+    writes their positions to ``out[places[t]:places[t + 1]]``, as far as there is room.
     """
     start, stop = share(len(words), task, tasks)
-    changes[task] = _list_changes(words, shift, start, stop, changes[:0])
-
-
-@kernel(parallel=True)
-def list_changes(task: int, tasks: int, words: In, shift: int, places: In, out: Out) -> None:
-    """Write the positions that `count_changes` counted, task t's from ``places[t]`` on."""
-    start, stop = share(len(words), task, tasks)
-    _list_changes(words, shift, start, stop, out[places[task] : places[task + 1]])
+    changes[task] = _list_changes(words, shift, start, stop, out[places[task] : places[task + 1]])
 
 
 @device

@@ -7,10 +7,13 @@ address. A kernel then compiles once, and runs the same instructions on any numb
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import prange, types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from mmgrid_kernels.intrinsics import call_at
 
 _WORD = cgutils.intp_t
 _TASK = ir.FunctionType(ir.VoidType(), [_WORD] * 2)  # frame, task
@@ -20,16 +23,8 @@ _DRIVER = ir.FunctionType(_WORD, [_WORD] * 3)  # as `drive`
 def drive(function: int, frame: int, tasks: int) -> int:
     """Call the code at the address `function` for each task, on Numba's threads."""
     for task in prange(tasks):
-        _call(function, frame, task)
+        call_at(function, (frame, np.intp(task)))
     return 0
-
-
-@intrinsic
-def _call(typing: Any, function: Any, frame: Any, task: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.call(builder.inttoptr(args[0], _TASK.as_pointer()), args[1:])
-
-    return types.void(types.intp, types.intp, types.intp), generate
 
 
 @intrinsic

@@ -112,17 +112,34 @@ def on_stack(typing: Any, n: Any, dtype: Any) -> Any:
     return kind(n, dtype), generate
 
 
+def _viewer(*, readonly: bool) -> Any:
+    def view_at(typing: Any, address: Any, n: Any, dtype: Any) -> Any:
+        kind = types.Array(dtype.dtype, 1, "C", readonly=readonly)
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            data = builder.inttoptr(args[0], cgutils.voidptr_t)
+            return _vector(context, builder, kind, data, args[1])
+
+        return kind(types.int64, types.intp, dtype), generate
+
+    return intrinsic(view_at)
+
+
+#: ``array_at(address, n, dtype)`` views memory, read-only. The caller keeps its owner alive.
+array_at = _viewer(readonly=True)
+writable_at = _viewer(readonly=False)
+
+
 @intrinsic
-def array_at(typing: Any, address: Any, n: Any, dtype: Any) -> Any:
-    """View `n` values of `dtype` at an address, read-only. The caller keeps their owner alive."""
-    kind = types.Array(dtype.dtype, 1, "C", readonly=True)
+def call_at(typing: Any, address: Any, words: Any) -> Any:
+    """Call the C function at an address with a tuple of int64, and ignore its result."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _vector(
-            context, builder, kind, builder.inttoptr(args[0], cgutils.voidptr_t), args[1]
-        )
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.intp_t] * len(words))
+        function = builder.inttoptr(args[0], kind.as_pointer())
+        builder.call(function, cgutils.unpack_tuple(builder, args[1]))
 
-    return kind(types.int64, types.intp, dtype), generate
+    return types.void(types.intp, types.UniTuple(types.intp, len(words))), generate
 
 
 @intrinsic

@@ -50,7 +50,6 @@ _WORK_PER_SLICE = 1 << 26
 
 # Python's error model tests every divisor, which keeps a loop from vectorising.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_DRIVE_SOURCE = source_hash(Path(__file__))
 _TASK = ctypes.CFUNCTYPE(None, ctypes.c_ssize_t, ctypes.c_ssize_t)
 _DRIVER = ctypes.CFUNCTYPE(ctypes.c_ssize_t, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_ssize_t)
 
@@ -121,7 +120,7 @@ def kernel(function: Any = None, /, *, parallel: bool = False) -> Any:
 
 def driver(tasks: int) -> int:
     """Return what ``fan_out`` needs in order to run `tasks` tasks from this thread."""
-    return _drive()[1] if tasks > 1 and threads.available() > 1 else 0
+    return _drive() if tasks > 1 and threads.available() > 1 else 0
 
 
 def call_on_threads(function: Callable[[], None], tasks: int) -> None:
@@ -148,14 +147,26 @@ def call_on_threads(function: Callable[[], None], tasks: int) -> None:
         raise errors[0]
 
 
-@functools.cache
-def _drive() -> tuple[Any, int]:
-    """Return the compiled loop, which must stay alive, and its address."""
-    loop = _cached(fan.drive, _DRIVE_SOURCE, parallel=True, no_cfunc_wrapper=False)
-    signature = (numba.intp,) * 3
-    loop.compile(signature)
-    code = loop.overloads[signature]
-    return loop, code.library.get_pointer_to_function(code.fndesc.llvm_cfunc_wrapper_name)
+def routine(function: Callable[..., Any], **options: Any) -> Callable[[], int]:
+    """Return what gives the address of a function of integers, which it compiles on first use.
+
+    A device function is compiled into every kernel that calls it. A routine is compiled once, and
+    only if it is needed; kernels reach it by ``call_at``, and it must not raise.
+    """
+    source = source_hash(Path(inspect.getfile(function))) + source_hash(Path(__file__))
+    words, alive = (numba.intp,) * len(inspect.signature(function).parameters), []
+
+    @functools.cache
+    def address() -> int:
+        alive.append(dispatcher := _cached(function, source, no_cfunc_wrapper=False, **options))
+        dispatcher.compile(words)
+        code = dispatcher.overloads[words]
+        return int(code.library.get_pointer_to_function(code.fndesc.llvm_cfunc_wrapper_name))
+
+    return address
+
+
+_drive = routine(fan.drive, parallel=True)
 
 
 def _fanned(function: Callable[..., Any], source: str) -> Any:

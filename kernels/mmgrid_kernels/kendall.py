@@ -55,7 +55,10 @@ def _add_crossed(
         whole = i + LANES <= len(levels)
         for lane in range(0 if whole else LANES):
             shares[lane] = levels[min(i + lane, len(levels) - 1)]
-        some, total = lanes.load(levels, i) if whole else lanes.load(shares, 0), lanes.filled(0, np.float64)
+        some, total = (
+            lanes.load(levels, i) if whole else lanes.load(shares, 0),
+            lanes.filled(0, np.float64),
+        )
         for line in range(len(lines)):
             total = total + lanes.lesser(lanes.greater((some - highs[line]) * slopes[line], 0), 1)
         if whole:

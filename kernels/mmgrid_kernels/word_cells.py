@@ -32,7 +32,7 @@ def count_cells(
     """
     first, stop = share(len(codes) - order, task, tasks)
     buffer, weights = on_stack(_BLOCK, np.uint32), np.zeros(order + 4, np.uint32)
-    weight, whole = 1, 0
+    weight, whole = int64(1), int64(0)
     for lag in range(order, -1, -1):
         weights[lag], whole, weight = weight, whole + weight, weight * size
     windows = whole + weight if stride > 1 else whole

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mmgrid._columns import Column
 from mmgrid._labels import are_numbers
-from mmgrid_kernels.columns import INEXACT, LARGEST_EXACT, read_columns
+from mmgrid_kernels.columns import INEXACT, LARGEST_EXACT, converter, read_columns
 
 #: The position of each label on an axis whose labels are not numbers; None for any other axis.
 Positions = Mapping[Any, int] | None
@@ -54,7 +54,8 @@ class Reader:
         row += [not values.dtype.isnative]
         row += [0, 0] if mask is None else [self._address(mask), mask.strides[0]]
         row += [0, 0] if lookup is None else [self._address(lookup), len(lookup)]
-        return [*row, 0]
+        plain = values.dtype == np.float64 and mask is None and lookup is None
+        return [*row, 0 if plain else converter(), 0]
 
     def _address(self, array: NDArray[Any]) -> int:
         self._arrays.append(array)

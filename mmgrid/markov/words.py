@@ -84,10 +84,10 @@ class Words(NamedTuple):
     def histories(self, depth: int, rows: NDArray[np.int64] | None = None) -> NDArray[Any]:
         """Return the newest `depth` symbols of each word's context, or of some, oldest first."""
         packed = self.packed if rows is None else take_rows(self.packed, rows)
-        return self._read(packed, 0, depth, code_dtype(self.shape.size))
+        return self._read(packed, 0, depth)
 
     def symbols(self) -> NDArray[np.int32]:
-        return self._read(self.packed, self.shape.order, 1, np.int32).ravel()
+        return self._read(self.packed, self.shape.order, 1).ravel().astype(np.int32, copy=False)
 
     def context_starts(self) -> NDArray[np.int64]:
         """Return where each distinct context begins, and then the number of words."""
@@ -119,8 +119,8 @@ class Words(NamedTuple):
             found += size
         return type(self)(self.shape, _trimmed(packed, found), _trimmed(frequencies, found))
 
-    def _read(self, packed: NDArray[np.int64], first: int, width: int, dtype: Any) -> NDArray[Any]:
-        codes = np.empty((len(packed), width), dtype)
+    def _read(self, packed: NDArray[np.int64], first: int, width: int) -> NDArray[Any]:
+        codes = np.empty((len(packed), width), code_dtype(self.shape.size))
         contexts.read_codes(jit.tasks(codes.size), packed, self.shape.bits, first, codes)
         return codes
 
@@ -128,11 +128,11 @@ class Words(NamedTuple):
 def _changes(packed: NDArray[np.int64], shift: int) -> NDArray[np.int64]:
     """Return where each run of words that agree above `shift` bits begins, and then the end."""
     tasks = jit.tasks(packed.size)
-    places = np.zeros(tasks + 1, np.int64)
-    contexts.count_changes(tasks, packed, shift, places[1:])
-    places = places.cumsum()
+    places, changes = np.zeros(tasks + 1, np.int64), np.empty(tasks, np.int64)
+    contexts.list_changes(tasks, packed, shift, places, changes[:0], changes)
+    changes.cumsum(out=places[1:])
     starts = np.empty(places[-1] + 1, np.int64)
-    contexts.list_changes(tasks, packed, shift, places, starts)
+    contexts.list_changes(tasks, packed, shift, places, starts, changes)
     starts[-1] = len(packed)
     return starts
 
