@@ -11,6 +11,7 @@ import numpy as np
 from scipy.interpolate import RegularGridInterpolator
 
 import mmgrid as mg
+from benchmarks import samples
 from benchmarks.harness import Race, Study, optional, peak_megabytes, sized
 from mmgrid._cells import collect
 
@@ -134,9 +135,13 @@ class Marginal(Query):
     """Marginals of 200^3 cells"""
 
     cases = {"x1, x2": {"kept": (0, 1)}, "x3": {"kept": (2,)}}
+    floor = "read"
 
     def ours(self):
         return self.grid.marginal(*self.kept).counts
+
+    def read(self):
+        return samples.read(self.counts)
 
     def by_hand(self):
         return self.counts.sum(tuple({0, 1, 2} - set(self.kept)))

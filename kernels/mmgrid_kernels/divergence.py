@@ -41,13 +41,13 @@ class Pool(NamedTuple):
 
 
 @kernel
-def load(starts: In, symbols: In, counts: In, slots: Out, pool: Pool) -> None:
-    """Fill the pool. Given hash `slots` of -1, rows in equal proportions go in as one.
+def load(starts: In, symbols: In, counts: In, chosen: In, slots: Out, pool: Pool) -> None:
+    """Fill the pool with some rows. Given hash `slots` of -1, equal proportions go in as one.
 
     Their loss is 0, so merging would join them first, and in deep contexts most rows are such.
     """
-    for row in range(len(starts) - 1):
-        start, size = starts[row], starts[row + 1] - starts[row]
+    for row in range(len(chosen)):
+        start, size = starts[chosen[row]], starts[chosen[row] + 1] - starts[chosen[row]]
         new = pool.size[0]
         end, total = pool.starts[new], 0.0
         for i in range(size):
@@ -182,24 +182,28 @@ def _last_minimum(values: In, size: int) -> int:
 
 
 @kernel
-def greedy(driver: int, tasks: int, pool: Pool, limit: float) -> bool:
-    """Let the most frequent row take all within `limit` of it, and repeat. Return whether done."""
+def greedy(driver: int, tasks: int, pool: Pool, limit: float, leaders: int) -> bool:
+    """Let the most frequent row take all within `limit` of it, and repeat. Return whether done.
+
+    Only the first `leaders` rows may take others.
+    """
     work = 0
-    while pool.size[0] and work < _ENTRIES_PER_CALL:
+    while pool.size[0] and pool.first[0] < leaders:
+        if work > _ENTRIES_PER_CALL:
+            return False
         size = pool.size[0]
-        seed = _most_frequent(pool)
+        seed = _most_frequent(pool, leaders)
         _measure(driver, tasks, pool, seed, size)
         work += pool.starts[size] + size
         _take_part(pool, seed, limit)
-    return pool.size[0] == 0
+    return True
 
 
 @device
-def _most_frequent(pool: Pool) -> int:
-    best = 0
-    for row in range(pool.size[0]):
-        if pool.totals[row] > pool.totals[best]:
-            best = row
+def _most_frequent(pool: Pool, leaders: int) -> int:
+    best = row = 0
+    while row < pool.size[0] and pool.first[row] < leaders:
+        best, row = row if pool.totals[row] > pool.totals[best] else best, row + 1
     return best
 
 
@@ -273,12 +277,14 @@ def _append_sum(pool: Pool, left: int, right: int) -> None:
 
 
 @kernel
-def number_parts(parents: Out) -> None:
-    """Replace each row's parent by its part, counting the parts by their first rows."""
-    parts = 0
+def number_parts(parents: In, parts: Out) -> None:
+    """Number the parts by their first rows, in `parts` of -1.
+
+    A row's parent is an earlier row of its part, or else the one row that is its own parent.
+    """
+    found = 0
     for row in range(len(parents)):
-        if parents[row] == row:
-            parents[row] = parts
-            parts += 1
-        else:
-            parents[row] = parents[parents[row]]
+        if parts[parents[row]] < 0:
+            parts[parents[row]] = found
+            found += 1
+        parts[row] = parts[parents[row]]

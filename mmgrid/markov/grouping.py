@@ -11,12 +11,14 @@ for equal proportions, but it does not obey the triangle inequality.
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mmgrid._limits import require_memory
+from mmgrid._threaded import map_on_threads
 from mmgrid.markov.contexts import ContextCounts
 from mmgrid.markov.rows import Rows
 from mmgrid_kernels import distances, divergence, jit
@@ -25,6 +27,7 @@ from mmgrid_kernels import distances, divergence, jit
 MAX_MERGED_ROWS = 200_000
 # A larger table of c ln c leaves the cache, and logarithms are then quicker.
 _MOST_TABULATED = 1 << 18
+_BLOCK, _LEADERS = 1 << 14, 256
 
 
 def distance_matrix(
@@ -135,19 +138,41 @@ def loss_limit(alphabet_size: int, n: float, threshold: float = 1.0) -> float:
 
 
 def greedy(rows: Rows, limit: float) -> NDArray[np.int64]:
-    """Return each row's part, where a part is all that lose under `limit` against its seed."""
-    return _group(divergence.greedy, _load(rows, join_twins=False), limit)
+    """Return each row's part, where a part is all that lose under `limit` against its seed.
+
+    The next seeds are among the most frequent rows left. So those *leaders* can meet each block of
+    the others apart, on any thread, and within the cache.
+    """
+    rows, left = _as_floats(rows), np.arange(len(rows.starts) - 1)
+    heads = left.copy()  # a row of the same part
+
+    def sort_out(leaders: NDArray[np.int64], others: NDArray[np.int64]) -> NDArray[np.int64]:
+        chosen = np.concatenate((leaders, others))
+        places = _group(divergence.greedy, _load(rows, chosen), limit, len(leaders))
+        heads[chosen] = chosen[places]
+        return chosen[places >= len(leaders)]
+
+    totals = np.add.reduceat(rows.frequencies, rows.starts[:-1])
+    while len(left) > _BLOCK:
+        own = totals[left]
+        leading = own > (least := np.partition(own, -_LEADERS)[-_LEADERS])
+        leading[np.flatnonzero(own == least)[: _LEADERS - np.count_nonzero(leading)]] = True
+        blocks = np.array_split(left[~leading], len(left) // _BLOCK + 1)
+        rest = map_on_threads(partial(sort_out, left[leading]), 64 * len(left), blocks)
+        left = np.concatenate(rest)
+    sort_out(left, left[:0])
+    return _numbered(heads)
 
 
 def merge(rows: Rows, limit: float) -> NDArray[np.int64]:
     """Return each row's part, after pooling the closest two parts while they lose under `limit`."""
-    pool = _load(rows, join_twins=limit > 0)
+    pool = _load(_as_floats(rows), np.arange(len(rows.starts) - 1), join_twins=limit > 0)
     if pool.size[0] > MAX_MERGED_ROWS:
         raise ValueError(
             f'"merge" compares all pairs of states and takes at most {MAX_MERGED_ROWS:,} with '
             f'different proportions, not {pool.size[0]:,}. Lower the order, or use method="greedy".'
         )
-    return _group(divergence.merge, pool, limit)
+    return _numbered(_group(divergence.merge, pool, limit))
 
 
 def _tabulate(counts: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -156,16 +181,25 @@ def _tabulate(counts: NDArray[np.float64]) -> NDArray[np.float64]:
     return terms
 
 
-def _group(advance: Callable[..., bool], pool: divergence.Pool, limit: float) -> NDArray[np.int64]:
+def _group(advance: Callable[..., bool], pool: divergence.Pool, *options: float) -> NDArray[Any]:
     tasks = jit.tasks(4 * pool.starts[pool.size[0]])
-    while pool.size[0] and not advance(jit.driver(tasks), tasks, pool, limit):
+    while pool.size[0] and not advance(jit.driver(tasks), tasks, pool, *options):
         pass  # each call does a bounded amount of work, so that Ctrl-C answers
-    divergence.number_parts(pool.parents)
     return pool.parents
 
 
-def _load(rows: Rows, *, join_twins: bool) -> divergence.Pool:
-    size, entries = len(rows.starts) - 1, len(rows.symbols)
+def _numbered(parents: NDArray[np.int64]) -> NDArray[np.int64]:
+    parts = np.full(len(parents), -1)
+    divergence.number_parts(parents, parts)
+    return parts
+
+
+def _as_floats(rows: Rows) -> Rows:
+    return rows._replace(frequencies=np.asarray(rows.frequencies, np.float64))
+
+
+def _load(rows: Rows, chosen: NDArray[np.int64], *, join_twins: bool = False) -> divergence.Pool:
+    size, entries = len(chosen), int((rows.starts[chosen + 1] - rows.starts[chosen]).sum())
     room = 2 * size + 2
     pool = divergence.Pool(
         size=np.zeros(1, np.int64),
@@ -182,13 +216,7 @@ def _load(rows: Rows, *, join_twins: bool) -> divergence.Pool:
         parents=np.empty(size, np.int64),
     )
     slots = np.full(2 << size.bit_length() if join_twins else 0, -1, np.int32)
-    divergence.load(
-        np.asarray(rows.starts, np.int64),
-        np.asarray(rows.symbols, np.int32),
-        np.asarray(rows.frequencies, np.float64),
-        slots,
-        pool,
-    )
+    divergence.load(rows.starts, rows.symbols, rows.frequencies, chosen, slots, pool)
     return pool
 
 

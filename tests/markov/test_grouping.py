@@ -148,6 +148,17 @@ def test_bad_input(table, options, message):
         mg.partition(table, **options)
 
 
+@pytest.mark.parametrize("threshold", [0, 0.05, 1])
+@pytest.mark.parametrize("tied", [False, True])
+def test_greedy_in_blocks_is_greedy_on_all_rows(threshold, tied, monkeypatch):
+    table = draw_table(0, 9000 if threshold else 900, 3)
+    table = table.round() if tied else table
+    expected = mg.partition(table, threshold=threshold)
+    monkeypatch.setattr(grouping, "_BLOCK", 500)
+    monkeypatch.setattr(grouping, "_LEADERS", 7)
+    np.testing.assert_array_equal(mg.partition(table, threshold=threshold), expected)
+
+
 def test_quadratic_jobs_past_their_limits_are_refused():
     table = np.column_stack((np.arange(400_000), np.ones(400_000)))
     with pytest.raises(MemoryError, match=r"400,000 states .* mg\.partition"):
