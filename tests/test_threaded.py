@@ -24,6 +24,15 @@ def test_results_keep_their_order_and_kernels_stay_on_their_thread():
     assert map_on_threads(slowly, 10**9, range(9)) == [(number, 1) for number in range(9)]
 
 
+def test_threads_have_the_callers_error_state():
+    def state(_):
+        time.sleep(0.002)
+        return np.geterr()["over"]
+
+    with np.errstate(over="raise"):
+        assert map_on_threads(state, 10**9, range(9)) == ["raise"] * 9
+
+
 @pytest.mark.parametrize("kind", [IndexError, KeyboardInterrupt])
 def test_the_first_error_is_raised(kind):
     def fail(number):

@@ -73,8 +73,9 @@ def _index(table: Out, rulers: In, start: int, out: Out) -> int:
             inside &= find_cells(rulers[j], values, stream, indices if direct else cells)
             m = cell_count(rulers[j])
             size *= m
-            for i in range(0 if j or direct else len(indices)):
-                indices[i] = cells[i]
+            if j == 0 and not direct:
+                for i in range(len(indices)):
+                    indices[i] = cells[i]
             for i in range(len(indices) if j else 0):
                 # A negative cell sticks, and MISSING is the most negative.
                 least = min(indices[i], cells[i])

@@ -70,21 +70,9 @@ def float_bits(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
-def float32_bits(typing: Any, value: Any) -> Any:
-    """Return the bits of a float32 as an int32."""
-    return types.int32(types.float32), _bitcast
-
-
-@intrinsic
 def bits_float(typing: Any, bits: Any) -> Any:
     """Return the float64 with the bits of an int64."""
     return types.float64(types.int64), _bitcast
-
-
-@intrinsic
-def bits_float32(typing: Any, bits: Any) -> Any:
-    """Return the float32 with the bits of a uint32."""
-    return types.float32(types.uint32), _bitcast
 
 
 def _vector(context: Any, builder: Any, kind: Any, data: Any, n: Any) -> Any:

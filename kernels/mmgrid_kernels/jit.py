@@ -17,6 +17,7 @@ A parallel kernel is written for one task, and called with the number of tasks::
 The tasks run in a ``prange`` loop on Numba's threads, or in turn where threads are unsafe.
 """
 
+import contextvars
 import ctypes
 import functools
 import inspect
@@ -129,11 +130,12 @@ def call_on_threads(function: Callable[[], None], tasks: int) -> None:
     After a kernel those threads spin for some milliseconds, so any others would wait for a core.
     """
     errors: list[BaseException] = []
+    with threads.confined():
+        context = contextvars.copy_context()  # it holds the caller's np.errstate too
 
     def one_task(frame: int, task: int) -> None:
         try:
-            with threads.confined():
-                function()
+            context.copy().run(function)
         except BaseException as error:  # none may unwind through the machine code
             errors.append(error)
 

@@ -8,8 +8,9 @@ averaged.
 import numpy as np
 
 from mmgrid_kernels import lanes
+from mmgrid_kernels.bisection import first_at_least
 from mmgrid_kernels.intrinsics import on_stack
-from mmgrid_kernels.jit import In, Out, device, kernel, share
+from mmgrid_kernels.jit import In, Out, device, int64, kernel, share
 from mmgrid_kernels.lanes import LANES
 
 MOST_LINES = 32
@@ -21,10 +22,7 @@ def _count_below(levels: In, value: float, guess: int) -> int:
     n = len(levels)
     if (guess == 0 or levels[guess - 1] < value) and (guess == n or levels[guess] >= value):
         return guess
-    low = 0
-    while n > 1:
-        half = n >> 1
-        low, n = low + half * (levels[np.uint64(low + half - 1)] < value), n - half
+    low = first_at_least(levels, int64(0), n, value)
     return low + (levels[low] < value)
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmgrid_kernels import lanes
+from mmgrid_kernels.bisection import first_at_least
 from mmgrid_kernels.columns import STRIDE, WIDTH, read_lanes, upcoming
 from mmgrid_kernels.intrinsics import (
     Stream,
@@ -261,10 +262,8 @@ def _sort_out(plan: Ranges, j: int, scale: In, kept: Out, n: int, pieces: Out) -
     find_buckets(scale, array_at(kept.ctypes.data, n, np.float64), buckets)
     for i in range(n):
         x, bucket = kept[i] + 0.0, buckets[i]  # -0.0 becomes 0.0
-        r, size = np.int64(firsts[bucket]), firsts[bucket + 1] - firsts[bucket]
-        while size > 1:
-            half = size >> 1
-            r, size = r + half * (plan.high[r + half - 1] < x), size - half
+        first = int64(firsts[bucket])
+        r = first_at_least(plan.high, first, firsts[bucket + 1] - first, x)
         if not plan.low[r] <= x <= plan.high[r]:
             continue
         if plan.pieces[r] < 0:

@@ -108,7 +108,7 @@ def _measure_evenness(lower: In, upper: In, header: Out) -> None:
     """Record the most by which ``(edge - origin) * density`` misses an edge's own number.
 
     Record too the steps between bounds, as edges or as points, if each is near its number;
-    and their length, if ``np.linspace`` would give those very bounds.
+    and their length, if ``np.linspace`` would give those very bounds, or else 0.
     """
     m, width = len(lower), int(upper[0] > lower[0])
     origin, span, steps = lower[0], upper[-1] - lower[0], m - 1 + width

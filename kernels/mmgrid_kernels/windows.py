@@ -20,6 +20,7 @@ def recall(
 
     `codes` is (series, times), and series i has ``spans[i]`` codes from -1 up; earlier rows count
     as gaps. `known` has the bits of each key's value, or 0, which a task counts among its `misses`.
+    A known value of zero is held as -0.0.
     """
     start, stop = share(len(out), task, tasks)
     rows, numbers = on_stack(_ROOM, np.uint32), on_stack(_ROOM, np.uint32)
@@ -41,7 +42,6 @@ def recall(
             lanes.store(numbers, i, key)
         own_keys, values = keys[at:], out[at:]
         for i in range(n):
-            own_keys[i] = numbers[i]
-            missed += known[numbers[i]] == 0
-            values[i] = bits_float(known[numbers[i]]) + 0.0
+            own_keys[i], bits = numbers[i], known[numbers[i]]
+            values[i], missed = bits_float(bits) + 0.0, missed + (bits == 0)
     misses[task] = missed

@@ -193,7 +193,8 @@ def _medians(axis: Axis, ranks: SortedRanks) -> Question[Floats]:
     owns_lower = np.append(axis.is_point, False)
     owns_lower[0] = True
     with np.errstate(over="ignore"):
-        cuts = yield from ranks.at_most(np.where(owns_lower, np.nextafter(bounds, -np.inf), bounds))
+        bounds = np.where(owns_lower, np.nextafter(bounds, -np.inf), bounds)
+    cuts = yield from ranks.at_most(bounds)
     filled = cuts[1:] > cuts[:-1]
     twice = (cuts[:-1] + cuts[1:])[filled]
     runs = yield from ranks.at(np.concatenate([(twice - 1) // 2, twice // 2]))

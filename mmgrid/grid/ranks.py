@@ -4,6 +4,7 @@ The sorted finite values are known as *segments*: disjoint ranges of floats with
 segment is *settled* if it is a single value, or if its values have been gathered. A question is a
 generator: it yields the unsettled segments that it needs, a pass over the data gathers or splits
 them, and it asks again. The answers depend on the data alone, not on how it was cut.
+Any thread may resume a question, so none may yield inside a ``with`` block.
 """
 
 from collections.abc import Generator

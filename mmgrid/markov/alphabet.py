@@ -58,8 +58,8 @@ class Alphabet(Saved):
         self._missing = sort_labels(filterfalse(is_missing, {*_listed(missing, characters=text)}))
         self._ignore_case = bool(ignore_case)
         keys, gaps = self._folded(self._labels), dict.fromkeys(self._folded(self._missing), GAP)
-        self._codes = dict(zip(keys, count())) | gaps
-        if len(self._codes) < len(keys) + len(gaps) or mark_missing(keys).any():
+        self._codes = {} if mark_missing(keys).any() else dict(zip(keys, count())) | gaps
+        if len(self._codes) < len(keys) + len(gaps):
             seen = set(gaps)
             for label, key in zip(self._labels, keys, strict=True):
                 if is_missing(label) or key in seen:

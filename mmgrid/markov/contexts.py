@@ -65,8 +65,7 @@ class ContextCounts(Saved, Summarised):
     @property
     def n(self) -> int:
         """The number of symbols observed, those with a short history included."""
-        counted = self._counted
-        return int((counted.frequencies if isinstance(counted, Words) else counted.cells[1:]).sum())
+        return self._counted.n
 
     @property
     def states(self) -> NDArray[Any]:

@@ -19,8 +19,6 @@ from mmgrid.markov.words import Shape, Words
 
 # A table is used if it is tiny, or if it is affordable and has few cells for each symbol.
 _FEW_CELLS, _MOST_CELLS, _CELLS_PER_SYMBOL = 1 << 11, 1 << 27, 4
-# The result stays a table if at least this share of the states was seen.
-_SHARE_SEEN = 1 / 8
 # Pieces wait until they are worth a call of the kernel, or, without a table, worth a sort.
 _COUNTED_AT_ONCE = 1 << 15
 _LIMBS_SORTED_AT_ONCE = 1 << 24
@@ -84,8 +82,7 @@ class Counter:
             self._count(np.concatenate((np.full(self.order, GAP, self._head.dtype), self._head)))
         if self._table and not self._lists:
             dense = self._table.close()
-            full = np.count_nonzero(dense.seen) >= _SHARE_SEEN * len(dense.seen)
-            return dense if full else dense.listed()
+            return dense.listed() if dense.is_sparse() else dense
         self._settle()
         lists = [relabelled(*entry, self.alphabet) for entry in reversed(self._lists)]
         return reduce(Words.plus, lists) if lists else Words.empty(self._shape)
@@ -129,7 +126,7 @@ class Counter:
 
     def _open_table(self) -> WordTable | None:
         shape = self._shape
-        if self._table is None and shape.limbs == 1:
+        if self._table is None and shape.size and shape.limbs == 1:
             symbols = max(self._length, self._expected)
             if shape.cells <= min(max(_FEW_CELLS, _CELLS_PER_SYMBOL * symbols), _MOST_CELLS):
                 self._table = WordTable(shape, symbols)

@@ -1,6 +1,8 @@
 """Words counted in a dense table, laid out as `mmgrid_kernels.word_cells` says."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +14,24 @@ from mmgrid.markov.words import Shape, Words
 from mmgrid_kernels import jit, word_cells
 
 _MOST_WINDOWS = 1 << 18
+_SAMPLED, _MOST_CELLS_PER_WORD, _FEW_CELLS = 1 << 14, 32, 1 << 10
 
 
-class DenseWords(NamedTuple):
-    """The count of every possible word, and whether each possible state was seen."""
+@dataclass(frozen=True, eq=False)
+class DenseWords:
+    """The count of every possible word."""
 
     shape: Shape
     cells: NDArray[np.int64]
-    seen: NDArray[np.bool_]
+
+    @property
+    def n(self) -> int:
+        return int(self.cells[1:].sum())
+
+    def is_sparse(self) -> bool:
+        """Tell, from a sample of the cells, whether a list would take far less memory."""
+        sample = self.cells[:: len(self.cells) // _SAMPLED | 1]
+        return _MOST_CELLS_PER_WORD * np.count_nonzero(sample) < len(sample) - _FEW_CELLS
 
     def listed(self) -> Words:
         room = np.count_nonzero(self.cells[1:]) + 1
@@ -29,7 +41,7 @@ class DenseWords(NamedTuple):
 
     def states(self) -> NDArray[Any]:
         order, size = self.shape
-        states = np.empty((len(self.seen), order), code_dtype(size))
+        states = np.empty((size**order, order), code_dtype(size))
         for column in range(order):
             states.reshape(size**column, size, -1, order)[..., column] = np.arange(size)[:, None]
         return self._seen_rows(states)
@@ -38,7 +50,14 @@ class DenseWords(NamedTuple):
         return self._seen_rows(_whole_words(self.shape, self.cells))
 
     def _seen_rows(self, table: NDArray[Any]) -> NDArray[Any]:
-        return table if self.seen.all() else take_rows(table, np.flatnonzero(self.seen))
+        return table if self._seen.all() else take_rows(table, np.flatnonzero(self._seen))
+
+    @cached_property
+    def _seen(self) -> NDArray[np.bool_]:
+        table = _whole_words(self.shape, self.cells)
+        seen = np.empty(len(table), bool)
+        word_cells.mark_seen(jit.tasks(table.size / 4), table, seen)
+        return seen
 
 
 class WordTable:
@@ -68,10 +87,8 @@ class WordTable:
             for _ in range(self._stride):  # take each window's last word, and drop its last symbol
                 words += windows.reshape(-1, len(words)).sum(axis=0)
                 windows = np.einsum("ws->w", windows.reshape(-1, shape.size))
-        table = _whole_words(shape, cells)
-        seen = np.empty(len(table), bool)
-        word_cells.mark_seen(jit.tasks(table.size / 4), table, seen)
-        return DenseWords(shape, cells, seen)
+        cells.setflags(write=False)  # users get views of it
+        return DenseWords(shape, cells)
 
 
 def _whole_words(shape: Shape, cells: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -81,6 +81,10 @@ class Words(NamedTuple):
         )
         return cls(shape, *sum_rows(packed, weights))
 
+    @property
+    def n(self) -> int:
+        return int(self.frequencies.sum())
+
     def histories(self, depth: int, rows: NDArray[np.int64] | None = None) -> NDArray[Any]:
         """Return the newest `depth` symbols of each word's context, or of some, oldest first."""
         packed = self.packed if rows is None else take_rows(self.packed, rows)

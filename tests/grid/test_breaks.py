@@ -90,6 +90,14 @@ def test_dask_gives_the_local_axes():
         assert mg.make_axes(spread, bins=30) == mg.make_axes(data, bins=30)
 
 
+def test_medians_on_threads_leave_numpys_error_state_alone():
+    x, before = np.random.default_rng(0).normal(size=(2_000_000, 2)), np.geterr()
+    axes = mg.make_axes(x, bins=1000, breaks="equal", midpoints="median")
+    assert np.geterr() == before
+    low, high = axes[1].edges[500:502]
+    assert axes[1].midpoints[500] == np.median(x[(x[:, 1] > low) & (x[:, 1] <= high), 1])
+
+
 def test_equal_breaks_and_both_midpoints():
     values = sample("lognormal", 40_000) ** 0.1
     axis = axis_of(values, bins=7, breaks="equal")

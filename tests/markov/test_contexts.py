@@ -69,15 +69,30 @@ def test_a_table_and_a_list_of_words_agree(size, order, first):
     assert counts.n == symbols
 
 
-def test_counts_of_few_states_do_not_keep_their_table():
-    x = np.arange(10**6) % 4
-    mg.count_contexts(x, 9)
+def test_counts_cannot_be_changed_through_their_table():
+    with pytest.raises(ValueError, match="WRITEABLE"):
+        mg.count_contexts("abbaab", 1).counts.setflags(write=True)
+
+
+def test_a_long_stretch_of_gaps_before_any_symbol():
+    x = np.concatenate([np.full(80_000, np.nan), np.arange(40_000) % 3])
+    expected = mg.count_contexts(x[80_000:], 1)
+    assert mg.count_contexts(mg.Chunks(np.split(x, 3)), 1) == expected
+    assert mg.count_contexts(da.from_array(x, chunks=40_000), 1) == expected
+    with pytest.raises(ValueError, match="empty or all gaps"):
+        mg.count_contexts(x[:80_000], 1)
+
+
+@pytest.mark.parametrize(("size", "order"), [(4, 9), (1000, 1)])
+def test_counts_of_few_words_do_not_keep_their_table(size, order):
+    x = np.arange(10**6) % size
+    mg.count_contexts(x, order)
     tracemalloc.start()
-    counts = mg.count_contexts(x, 9)
+    counts = mg.count_contexts(x, order)
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert len(counts.states) == 4
-    assert held < 10**5
+    assert len(counts.states) == size
+    assert held < 3 * 10**5
 
 
 @pytest.mark.parametrize(("size", "order"), SHAPES)
