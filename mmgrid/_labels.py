@@ -95,7 +95,10 @@ def merge_labels(left: Labels, right: Labels) -> Labels:
 
 
 def tidy(codes: NDArray[Any], found: Sequence[Any]) -> tuple[NDArray[np.int32], Labels]:
-    """Recode indices into `found` as indices into its sorted, distinct labels; missing is -1."""
+    """Recode indices into `found` as indices into its sorted, distinct labels; missing is -1.
+
+    The codes may be overwritten.
+    """
     found = plain(found)
     labels = sort_labels({label for label in found if not is_missing(label)})
     places = dict(zip(labels, range(len(labels)), strict=True))
@@ -106,7 +109,7 @@ def tidy(codes: NDArray[Any], found: Sequence[Any]) -> tuple[NDArray[np.int32], 
 def _recoded(codes: NDArray[Any], recoding: NDArray[np.int32]) -> NDArray[np.int32]:
     if len(codes) < _FEW:
         return recoding[codes]
-    out = codes.astype(np.int32)
+    out = np.require(codes, np.int32, ["C", "A", "W"])
     look_up(jit.tasks(len(out)), recoding, out)
     return out
 

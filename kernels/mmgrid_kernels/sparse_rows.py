@@ -20,6 +20,17 @@ def compress(table: In, starts: Out, symbols: Out, values: Out) -> None:
 
 
 @kernel(parallel=True)
+def sum_rows(task: int, tasks: int, starts: In, values: In, totals: Out) -> None:
+    """Sum each row's entries, in order."""
+    start, stop = share(len(totals), task, tasks)
+    for row in range(start, stop):
+        total = 0.0
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            total += values[entry]
+        totals[row] = total
+
+
+@kernel(parallel=True)
 def expand(
     task: int, tasks: int, starts: In, symbols: In, values: In, places: In, table: Out
 ) -> None:

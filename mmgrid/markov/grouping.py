@@ -123,7 +123,7 @@ def partition(
     if seen.any():
         rows = rows.take(np.flatnonzero(seen))
         parts = group(rows, limit)
-        labels[:] = parts[np.add.reduceat(rows.frequencies, rows.starts[:-1]).argmax()]
+        labels[:] = parts[rows.totals().argmax()]
         labels[seen] = parts
     return labels
 
@@ -144,7 +144,7 @@ def greedy(rows: Rows, limit: float) -> NDArray[np.int64]:
     the others apart, on any thread, and within the cache.
     """
     rows, left = _as_floats(rows), np.arange(len(rows.starts) - 1)
-    heads = left.copy()  # a row of the same part
+    heads = np.empty_like(left)  # a row of the same part
 
     def sort_out(leaders: NDArray[np.int64], others: NDArray[np.int64]) -> NDArray[np.int64]:
         chosen = np.concatenate((leaders, others))
@@ -152,7 +152,7 @@ def greedy(rows: Rows, limit: float) -> NDArray[np.int64]:
         heads[chosen] = chosen[places]
         return chosen[places >= len(leaders)]
 
-    totals = np.add.reduceat(rows.frequencies, rows.starts[:-1])
+    totals = rows.totals()
     while len(left) > _BLOCK:
         own = totals[left]
         leading = own > (least := np.partition(own, -_LEADERS)[-_LEADERS])

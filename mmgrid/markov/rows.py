@@ -39,6 +39,11 @@ class Rows(NamedTuple):
         sparse_rows.expand(jit.tasks(table.size), self.starts, self.symbols, values, places, out)
         return table
 
+    def totals(self) -> NDArray[np.float64]:
+        totals = np.empty(len(self.starts) - 1)
+        sparse_rows.sum_rows(jit.tasks(len(self.symbols)), self.starts, self.frequencies, totals)
+        return totals
+
     def take(self, rows: NDArray[np.int64]) -> Self:
         """Return the given rows, in the given order."""
         old = self.starts[rows]

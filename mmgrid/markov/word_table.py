@@ -31,7 +31,7 @@ class DenseWords:
     def is_sparse(self) -> bool:
         """Tell, from a sample of the cells, whether a list would take far less memory."""
         sample = self.cells[:: len(self.cells) // _SAMPLED | 1]
-        return _MOST_CELLS_PER_WORD * np.count_nonzero(sample) < len(sample) - _FEW_CELLS
+        return _MOST_CELLS_PER_WORD * int(np.count_nonzero(sample)) < len(sample) - _FEW_CELLS
 
     def listed(self) -> Words:
         room = np.count_nonzero(self.cells[1:]) + 1
