@@ -163,7 +163,9 @@ class RandomPartitionRecovery(Study):
         rng = np.random.default_rng(0)
         truths = [random_partition(*shape, rng) for _ in range(sized(100, 1))]
         paths = (truth.simulate(300 * shape[0] ** shape[1], rng=rng) for truth in truths)
-        return np.mean(list(map(same_partition, map(mg.PartitionMarkov.fit, paths), truths)))
+        return np.mean(
+            list(map(same_partition, map(mg.PartitionMarkov.fit, paths), truths, strict=True))
+        )
 
 
 class IndependentSymbols(Study):

@@ -20,8 +20,8 @@ from numpy.typing import NDArray
 
 FORMAT_VERSION = 1
 
-Record = dict[str, Any]
-Arrays = dict[str, NDArray[Any]]
+type Record = dict[str, Any]
+type Arrays = dict[str, NDArray[Any]]
 
 # Labels that JSON has no type for: how each becomes JSON, and how it comes back.
 _LABEL_TYPES: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -43,7 +43,7 @@ class Saved(abc.ABC):
     """A value that can be saved, loaded, compared and pickled, given its record."""
 
     __slots__ = ()
-    _classes: ClassVar[dict[str, type["Saved"]]] = {}
+    _classes: ClassVar[dict[str, type[Saved]]] = {}
 
     def __init_subclass__(cls) -> None:
         Saved._classes.setdefault(cls.__name__, cls)
@@ -195,5 +195,5 @@ def _same(left: Any, right: Any) -> bool:
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(_same(left[key], right[key]) for key in left)
     if isinstance(left, list | tuple) and isinstance(right, list | tuple):
-        return len(left) == len(right) and all(map(_same, left, right))
+        return len(left) == len(right) and all(map(_same, left, right, strict=True))
     return bool(left == right or (left != left and right != right))

@@ -21,8 +21,8 @@ from mmgrid._values import frozen
 from mmgrid_kernels import cells as kernels
 from mmgrid_kernels import jit
 
-Array = NDArray[Any]
-Shape = tuple[int, ...]
+type Array = NDArray[Any]
+type Shape = tuple[int, ...]
 
 #: A table with more cells than this (256 MB) keeps only those that are occupied.
 DENSE_LIMIT = 1 << 25
@@ -64,11 +64,11 @@ class Cells(abc.ABC):
         """Return the coordinates of the cells with mass, in lexicographic order, and that mass."""
 
     @abc.abstractmethod
-    def marginal(self, axes: Sequence[int]) -> "Cells":
+    def marginal(self, axes: Sequence[int]) -> Cells:
         """Sum out all but `axes`, which come in the order given."""
 
     @abc.abstractmethod
-    def transform(self, axis: int, matrix: Any) -> "Cells":
+    def transform(self, axis: int, matrix: Any) -> Cells:
         """Move the share ``matrix[i, j]`` of cell i along `axis` to new cell j.
 
         `matrix` is an array or a SciPy sparse matrix. An integer one keeps counts whole.
@@ -79,22 +79,22 @@ class Cells(abc.ABC):
         """Return a dense table over the other axes for each row of `weights` along `axis`."""
 
     @abc.abstractmethod
-    def select(self, axis: int, cells: Array) -> "Cells":
+    def select(self, axis: int, cells: Array) -> Cells:
         """Keep these distinct, increasing `cells` of `axis`."""
 
     @abc.abstractmethod
-    def crop(self, axis: int, first: int, fractions: Array) -> "Cells":
+    def crop(self, axis: int, first: int, fractions: Array) -> Cells:
         """Keep a fraction of the mass of each cell in a run from `first`."""
 
     @abc.abstractmethod
-    def fix(self, axis: int, cell: int) -> "Cells":
+    def fix(self, axis: int, cell: int) -> Cells:
         """Return the slice through one cell of `axis`, without that axis."""
 
     @abc.abstractmethod
     def lookup(self, cells: Array) -> Array:
         """Return the mass of (k, m) int32 `cells`, all of which are within the shape."""
 
-    def embed(self, shape: Sequence[int], places: Sequence[Array]) -> "Cells":
+    def embed(self, shape: Sequence[int], places: Sequence[Array]) -> Cells:
         """Move cell i of each axis to ``places[axis][i]`` in a table of another shape."""
         if tuple(shape) == self.shape and all((p == np.arange(len(p))).all() for p in places):
             return self
@@ -102,7 +102,7 @@ class Cells(abc.ABC):
         moved = np.stack([place[coordinates[:, axis]] for axis, place in enumerate(places)], axis=1)
         return collect(shape, moved, mass)
 
-    def __add__(self, other: "Cells") -> "Cells":
+    def __add__(self, other: Cells) -> Cells:
         if self.shape != other.shape:
             raise ValueError(f"cannot add cells of shapes {self.shape} and {other.shape}")
         limit = np.iinfo(np.int64).max if self.mass.dtype == other.mass.dtype == int else math.inf

@@ -2,12 +2,12 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
+
+lazy import dask
 
 from mmgrid._extras import require, tracked
 from mmgrid_kernels import threads
-
-Total = TypeVar("Total")
 
 _REOPEN = "lambda: pd.read_csv(path, chunksize=10**6)"
 
@@ -68,7 +68,7 @@ class Chunks:
                 f"or a function that opens the source again: {_REOPEN}"
             )
 
-    def fold(
+    def fold[Total](
         self,
         start: Callable[[], Total],
         step: Callable[[Total, Any], Total],
@@ -124,15 +124,13 @@ def _partitions(collection: Any, function: Callable[[Any], Any] = lambda rows: r
     return list(mapped.to_delayed())
 
 
-def _fold_partitions(
+def _fold_partitions[Total](
     collection: Any,
     start: Callable[[], Total],
     step: Callable[[Total, Any], Total],
     add: Callable[[Total, Total], Total],
     progress: bool,
 ) -> Total:
-    import dask
-
     def count(chunk: Any) -> Total:
         with threads.confined():
             return step(start(), chunk)

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy import narwhals as nw
 
 from mmgrid._labels import Labels, factorise, is_missing_type, is_number_type, number_by_bytes, tidy
 from mmgrid._threaded import map_on_threads
@@ -41,14 +42,14 @@ class Column:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: slice | NDArray[Any]) -> "Column":
+    def __getitem__(self, rows: slice | NDArray[Any]) -> Column:
         missing = None if self.missing is None else self.missing[rows]
         return Column(self.name, self.values[rows], self.labels, missing, self.declared)
 
-    def renamed(self, name: str) -> "Column":
+    def renamed(self, name: str) -> Column:
         return Column(name, self.values, self.labels, self.missing, self.declared)
 
-    def labelled(self) -> "Column":
+    def labelled(self) -> Column:
         """Return the column with its distinct values as labels."""
         if self.labels is not None:
             return self
@@ -85,7 +86,7 @@ def as_columns(data: Any, names: Sequence[str] | None = None) -> tuple[Column, .
                 f"the data has {len(parts)} columns, but the variables are {list(names)}. Pass "
                 f"an (n, {len(names)}) array, or named columns."
             )
-        columns = tuple(map(as_column, parts, names))
+        columns = tuple(map(as_column, parts, names, strict=True))
     if not columns:
         raise ValueError(f"the data is empty: it has no columns. Pass {_FORMS}.")
     if len(set(map(len, columns))) > 1:
@@ -133,8 +134,6 @@ def _named_columns(data: Any) -> tuple[Sequence[Any], Callable[[Any], Any]] | No
         return _named_columns({column.name: column for column in data})
     if not _is_frame(data):
         return None
-    import narwhals as nw
-
     if type(data).__name__ == "RecordBatch":
         frame = nw.from_arrow(data, backend="pyarrow")
     else:

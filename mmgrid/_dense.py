@@ -11,7 +11,7 @@ from mmgrid._limits import require_memory
 from mmgrid_kernels import cells as kernels
 from mmgrid_kernels import jit
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 #: NumPy's 64, less one for the probabilities of a table of quantiles.
 MOST_AXES = 63

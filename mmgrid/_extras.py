@@ -2,9 +2,7 @@
 
 import importlib
 from collections.abc import Iterable
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
+from typing import Any
 
 
 def require(module: str) -> Any:
@@ -20,7 +18,7 @@ def require(module: str) -> Any:
         ) from error
 
 
-def tracked(
+def tracked[Item](
     items: Iterable[Item], progress: bool, *, unit: str = "step", total: int | None = None
 ) -> Iterable[Item]:
     """Return `items`, behind a progress bar if the user asked for one."""

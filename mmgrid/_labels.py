@@ -18,7 +18,7 @@ from mmgrid_kernels import jit
 from mmgrid_kernels.labels import number_rows
 from mmgrid_kernels.rows import look_up
 
-Labels = tuple[Any, ...]
+type Labels = tuple[Any, ...]
 
 # Below this many items, a dictionary is done before a kernel has been called.
 _FEW = 512
@@ -37,7 +37,7 @@ def is_missing(label: Any) -> bool:
 def mark_missing(labels: Sequence[Any]) -> NDArray[np.bool_]:
     """Do `is_missing` for each label, without a call of it unless their types need one."""
     odd = any(map(is_missing_type, set(map(type, labels))))
-    marks = map(is_missing, labels) if odd else map(operator.ne, labels, labels)
+    marks = map(is_missing, labels) if odd else map(operator.ne, labels, labels, strict=True)
     return np.fromiter(marks, bool, len(labels))
 
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 from pathlib import Path
+lazy import resource
 
 # Asking the system costs more than a small call does.
 _ALWAYS_FITS = 1 << 26
@@ -15,8 +16,6 @@ def memory_limit() -> int:
     """Return the least of the machine's memory, the container's, and the process's ``ulimit``."""
     if sys.platform == "win32":
         return _WINDOWS_LIMIT
-    import resource
-
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     for path in _CONTAINER_LIMITS:

@@ -3,7 +3,7 @@
 import collections
 import contextlib
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,15 +13,13 @@ from mmgrid_kernels import jit
 _WORTH_THREADS = 1 << 19
 _STEPS_TO_SORT = 8
 
-Result = TypeVar("Result")
 
-
-def map_on_threads(
+def map_on_threads[Result](
     function: Callable[..., Result], work: float, *items: Sequence[Any]
 ) -> list[Result]:
     """Do ``map`` for a function that releases the GIL, and takes `work` steps in all."""
     if work < _WORTH_THREADS or (tasks := min(jit.tasks(work), len(items[0]))) < 2:
-        return list(map(function, *items))
+        return list(map(function, *items, strict=True))
     waiting = collections.deque(enumerate(zip(*items, strict=True)))
     results, errors = dict[int, Result](), dict[int, BaseException]()
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.spatial.distance import squareform
 
 from mmgrid import risk
 from mmgrid._canvas import axes_or_new, legend, literal
@@ -202,8 +203,6 @@ def distances(
     >>> [label.get_text() for label in ax.get_xticklabels()]
     ['aa', 'ab', 'ba']
     """
-    from scipy.spatial.distance import squareform
-
     rows = counts.states if isinstance(counts, ContextCounts) else np.atleast_1d(counts)
     if not 0 < len(rows) <= MAX_DRAWN_STATES:
         raise ValueError(

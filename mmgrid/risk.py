@@ -15,6 +15,8 @@ import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.ndimage import map_coordinates
+lazy from scipy.special import ndtr, ndtri
 
 from mmgrid._cells import Array
 from mmgrid.grid.cumulative import corner_cdf, crossings
@@ -119,8 +121,6 @@ def design_event(g: Grid, years: float, *, kind: str = "or", events_per_year: fl
     >>> mg.risk.design_event(g, 100, kind="and").round(1)
     array([1.7, 1.7])
     """
-    from scipy.ndimage import map_coordinates
-
     (curve,) = return_curve(g, years, kind=kind, events_per_year=events_per_year)
     cells, fractions, *_ = g.axes.locate(curve)
     points = [axis.is_point[cell] for axis, cell in zip(g.axes, cells, strict=True)]
@@ -167,8 +167,6 @@ def iform_contour(g: Grid, years: float, *, events_per_year: float = 1.0) -> lis
     >>> print(curve.max(axis=0).round(2))
     [2.33 2.33]
     """
-    from scipy.special import ndtr, ndtri
-
     p = _contour_probability(g, years, events_per_year)
     if p >= 0.5:
         raise ValueError(

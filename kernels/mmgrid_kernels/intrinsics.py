@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
 #: Memory to prefetch: the address of its first item, and the bytes from each item to the next.
-Stream = tuple[int, int]
+type Stream = tuple[int, int]
 
 
 def element_pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -23,7 +23,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, Concatenate, Literal, ParamSpec, TypeVar, cast, overload
+from typing import Any, Concatenate, Literal, cast, overload
 
 import numba
 import numpy as np
@@ -34,13 +34,10 @@ from mmgrid_kernels.cache import SignatureCache, source_hash
 from mmgrid_kernels.fan import fan_out
 from mmgrid_kernels.linking import DeviceCompiler, DeviceDispatcher, KernelCompiler
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-Parameters = ParamSpec("Parameters")
-
 #: An array that a kernel only reads. It is copied if it is not C-contiguous, aligned and native.
-In = Annotated[NDArray[Any], "in"]
+type In = NDArray[Any]
 #: A C-contiguous array that a kernel writes to.
-Out = Annotated[NDArray[Any], "out"]
+type Out = NDArray[Any]
 
 #: Casts in a kernel. A device function compiles again for each literal argument, unless it is cast.
 int64: Callable[[Any], int] = cast(Any, np.int64)
@@ -68,9 +65,11 @@ def slices(n: int, cost: float = 1.0) -> Iterator[slice]:
 
 
 @overload
-def device(function: Function, /) -> Function: ...
+def device[F: Callable[..., Any]](function: F, /) -> F: ...
 @overload
-def device(*, inline: bool = ..., reassociate: bool = ...) -> Callable[[Function], Function]: ...
+def device[F: Callable[..., Any]](
+    *, inline: bool = ..., reassociate: bool = ...
+) -> Callable[[F], F]: ...
 def device(function: Any = None, /, *, inline: bool = False, reassociate: bool = False) -> Any:
     """Make a function callable from kernels, and from nowhere else.
 
@@ -92,16 +91,16 @@ def device(function: Any = None, /, *, inline: bool = False, reassociate: bool =
 
 
 @overload
-def kernel(function: Function, /) -> Function: ...
+def kernel[F: Callable[..., Any]](function: F, /) -> F: ...
 @overload
-def kernel(
+def kernel[**P](
     *, parallel: Literal[True]
-) -> Callable[[Callable[Concatenate[int, Parameters], None]], Callable[Parameters, None]]: ...
+) -> Callable[[Callable[Concatenate[int, P], None]], Callable[P, None]]: ...
 def kernel(function: Any = None, /, *, parallel: bool = False) -> Any:
     """Compile a function on first use and keep the result on disk. Arguments go by position."""
     if function is None:
         return functools.partial(kernel, parallel=parallel)
-    parameters = inspect.signature(function, eval_str=True).parameters
+    parameters = inspect.signature(function).parameters
     converters = [_CONVERTERS.get(p.annotation, _argument) for p in parameters.values()]
     # Hashed at import, since an upgrade may change the file while this process runs.
     source = source_hash(Path(inspect.getfile(function)))

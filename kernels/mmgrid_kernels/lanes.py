@@ -22,7 +22,7 @@ from mmgrid_kernels.intrinsics import element_pointer
 
 LANES = 8
 #: For annotations.
-Lanes = Any
+type Lanes = Any
 
 
 class _LanesType(types.Type):

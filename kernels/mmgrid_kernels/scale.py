@@ -22,7 +22,7 @@ _CENTRE, _STRETCH, _LEAST, _GREATEST, _LOW, SHIFT, BUCKETS, SCALE_SIZE = range(8
 _MAGNITUDE = (1 << 63) - 1
 
 #: What `keys_of` needs of a scale. Held as a tuple, it stays in registers.
-Terms = tuple[float, float, float, float, int]
+type Terms = tuple[float, float, float, float, int]
 
 
 @device

@@ -63,8 +63,8 @@ class Axes(Saved, Summarised, Sequence[Axis]):
     @overload
     def __getitem__(self, key: int | str) -> Axis: ...
     @overload
-    def __getitem__(self, key: slice) -> "Axes": ...
-    def __getitem__(self, key: int | str | slice) -> "Axis | Axes":
+    def __getitem__(self, key: slice) -> Axes: ...
+    def __getitem__(self, key: int | str | slice) -> Axis | Axes:
         if isinstance(key, slice):
             return Axes(self._axes[key])
         return self._axes[self.index(key)]
@@ -87,7 +87,7 @@ class Axes(Saved, Summarised, Sequence[Axis]):
             raise ValueError(f"unknown variable {key!r}: the variables are {list(self.names)}")
         return self.names.index(key)
 
-    def select(self, keys: Iterable[int | str]) -> "Axes":
+    def select(self, keys: Iterable[int | str]) -> Axes:
         """Return the axes with the given names or positions, in that order."""
         return Axes(self[key] for key in keys)
 
@@ -158,7 +158,7 @@ def as_axes(axes: Any, names: Sequence[str] | None = None) -> Axes:
             f"there are edges for {len(items)} variables, but the variables are {list(names)}. "
             "Give one array of edges for each, or pick some by name: {'x': edges}."
         )
-    return Axes(map(_as_axis, items, names))
+    return Axes(map(_as_axis, items, names, strict=True))
 
 
 def names_itself(axes: Any) -> bool:

@@ -24,8 +24,8 @@ from mmgrid_kernels.rulers import make_ruler
 #: The most cells that one axis may have.
 MOST_CELLS = 10**7
 
-Floats = NDArray[np.float64]
-Places = tuple[NDArray[np.int32], Floats, NDArray[np.bool_]]
+type Floats = NDArray[np.float64]
+type Places = tuple[NDArray[np.int32], Floats, NDArray[np.bool_]]
 
 
 class Axis(Saved, Summarised):
@@ -139,7 +139,7 @@ class Axis(Saved, Summarised):
     def _ruler(self) -> NDArray[np.int64]:
         return make_ruler(self.lower, self.upper)
 
-    def renamed(self, name: str) -> "Axis":
+    def renamed(self, name: str) -> Axis:
         """Return the same cells under another name."""
         return Axis(name, edges=self.edges, labels=self.labels, midpoints=self._midpoints)
 
@@ -168,7 +168,7 @@ class Axis(Saved, Summarised):
         inner = np.minimum(lower + fraction * (upper - lower), upper)
         return np.where(fraction >= 1, upper, inner)
 
-    def crop(self, low: Any, high: Any) -> tuple["Axis", int, Floats]:
+    def crop(self, low: Any, high: Any) -> tuple[Axis, int, Floats]:
         """Return the axis within (low, high], its first cell here, and what is kept of each cell.
 
         None, or an infinity, leaves that end open.

@@ -23,7 +23,7 @@ from mmgrid.grid.reading import Reader, value_at
 from mmgrid.grid.totals import Totals, batches, new_totals
 from mmgrid_kernels import binning, jit
 
-Columns = Sequence[Column]
+type Columns = Sequence[Column]
 
 _STEPS_TO_EXTEND = 64
 _OUTSIDE = ("raise", "extend", "drop")
@@ -86,9 +86,9 @@ def add(left: Counted, right: Counted) -> Counted:
     if left.axes.names != right.axes.names:
         order = list(map(right.axes.index, left.axes.names))
         right = right._replace(axes=right.axes.select(order), cells=right.cells.marginal(order))
-    axes = Axes(map(extension.union, left.axes, right.axes))
+    axes = Axes(map(extension.union, left.axes, right.axes, strict=True))
     one, other = (
-        part.cells.embed(axes.shape, list(map(extension.places, part.axes, axes)))
+        part.cells.embed(axes.shape, list(map(extension.places, part.axes, axes, strict=True)))
         for part in (left, right)
     )
     missing, outside = left.n_missing + right.n_missing, left.n_outside + right.n_outside
@@ -105,7 +105,7 @@ class _Counter:
         self._totals: Totals | None = None
         self._given = Axes()
 
-    def take(self, chunk: Any) -> "_Counter":
+    def take(self, chunk: Any) -> _Counter:
         columns, weights = self._split(chunk)
         if weights is None:
             for rows in jit.slices(len(columns[0]), len(columns) + 3):
@@ -115,7 +115,7 @@ class _Counter:
                 self._count(part, self._checked(part_weights))
         return self
 
-    def __add__(self, other: "_Counter") -> "_Counter":
+    def __add__(self, other: _Counter) -> _Counter:
         both = _Counter(self.axes, self.weights, self.outside)
         both.rows, parts = self.rows + other.rows, self._parts() + other._parts()
         both._settled = [functools.reduce(add, parts)] if parts else []
@@ -174,7 +174,14 @@ class _Counter:
     def _grow(self, strangers: Columns) -> None:
         # Growing from the given axes keeps the order of new labels free of the order of the rows.
         self._given = self._given or self.axes
-        axes = Axes(map(extension.union, self.axes, map(extension.extend, self._given, strangers)))
+        axes = Axes(
+            map(
+                extension.union,
+                self.axes,
+                map(extension.extend, self._given, strangers, strict=True),
+                strict=True,
+            )
+        )
         if axes.shape != self.axes.shape and self._totals is not None:
             self._settled, self._totals = [self.result()], None
         self.axes = axes

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from mmgrid._extras import tracked
 
-Array = NDArray[Any]
-Function = Callable[[Array], Array]
+type Array = NDArray[Any]
+type Function = Callable[[Array], Array]
 
 #: A model is asked for about this many points at a time, which keeps its temporaries in the cache.
 POINTS_AT_ONCE = 1 << 15
@@ -47,7 +47,7 @@ def integrate(
 
     def boxes(cells: Array) -> Array:
         index = np.unravel_index(cells, shape)
-        return np.array([list(map(np.take, part, index)) for part in (centres, radii)])
+        return np.array([list(map(np.take, part, index, strict=True)) for part in (centres, radii)])
 
     n = math.prod(shape)
     mass, errors, roughest = np.empty(n), np.empty(n), np.empty(n, np.int8)

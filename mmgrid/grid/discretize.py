@@ -24,8 +24,8 @@ from mmgrid.grid.axis import Axis
 from mmgrid.grid.counting import Counted, count
 from mmgrid.grid.gaussian import as_size
 
-Array = NDArray[Any]
-Function = Callable[[Array], Array]
+type Array = NDArray[Any]
+type Function = Callable[[Array], Array]
 
 #: More probability than this off the axes is an error by default.
 MATERIAL = 1e-3
@@ -164,7 +164,7 @@ def _differenced(f: Function, axes: Sequence[Axis], progress: bool) -> tuple[Arr
     # otherwise f, which may be a copula, is not asked about any point off the axes.
     starts = np.tile([axis.upper.max() for axis in axes], (len(axes), 1))
     np.fill_diagonal(starts, [axis.lower[0] for axis in axes])
-    cuts, places = zip(*map(_cuts, axes, f(starts) > 0), strict=True)
+    cuts, places = zip(*map(_cuts, axes, f(starts) > 0, strict=True), strict=True)
     mass = _on_mesh(f, cuts, progress)
     for i, (lower, upper) in enumerate(places):
         adjacent = (lower == np.arange(len(lower))).all() and (upper == lower + 1).all()
@@ -198,7 +198,7 @@ def _on_mesh(f: Function, cuts: Sequence[Array], progress: bool) -> Array:
         rows = values[start : start + step]
         index = np.unravel_index(start + np.arange(len(rows))[:, None], shape[:split])
         points = np.empty((k, *rows.shape))
-        for i, coordinate in enumerate([*map(np.take, cuts, index), *spanned]):
+        for i, coordinate in enumerate([*map(np.take, cuts[:split], index, strict=True), *spanned]):
             points[i] = coordinate
         rows[:] = f(points.reshape(k, -1).T).reshape(rows.shape)
     return values.reshape(shape)

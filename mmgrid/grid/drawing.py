@@ -4,8 +4,6 @@ Nothing is drawn that the grid does not say: a density or a conditional mean is 
 cell, and a CDF is straight across an interval and jumps at a point.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 

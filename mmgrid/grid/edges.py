@@ -14,6 +14,7 @@ import functools
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.special import ndtr, ndtri
 
 from mmgrid.grid.axis import MOST_CELLS, Axis
 from mmgrid.grid.ranks import Floats, Integers, Question, Runs, SortedRanks, unique_sorted
@@ -110,8 +111,6 @@ def _even_probs(bins: int) -> Floats:
 def _tail_probs(bins: int, rows: int) -> Floats:
     if bins < 3 or rows <= _ROWS_IN_A_TAIL * bins:
         return _even_probs(bins)
-    from scipy.special import ndtr, ndtri
-
     scores = ndtri(_even_probs(bins)[1:-1])
     stretch = min(ndtri(_ROWS_IN_A_TAIL / rows) / scores[0], 2)
     scores += (stretch - 1) / 2 * (np.linspace(scores[0], scores[-1], bins - 1) - scores)
@@ -126,7 +125,7 @@ def _atoms(ranks: SortedRanks, bins: int) -> Question[Runs]:
     large[1:] &= runs.below[1:] != runs.below[:-1]
     if not large.any():
         return _NO_RUNS
-    value, below, size = (field[large] for field in runs)
+    value, below, size = runs.value[large], runs.below[large], runs.size[large]
     sides, allowed = np.concatenate([below - 1, below + size]), (size - 2) / _OUTNUMBERS
     clipped = sides.clip(0, ranks.n - 1)
     beside = yield from ranks.at(clipped, allowed.min())

@@ -212,4 +212,4 @@ def _named(axes: list[Axis], names: Sequence[str] | None) -> Axes:
     names = [names] if isinstance(names, str) else list(names)
     if len(names) != len(axes):
         raise ValueError(f"the histogram has {len(axes)} axes, but the names are {names}")
-    return Axes(map(Axis.renamed, axes, names))
+    return Axes(map(Axis.renamed, axes, names, strict=True))

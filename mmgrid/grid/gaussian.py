@@ -26,7 +26,7 @@ from mmgrid.grid.reading import Reader
 from mmgrid_kernels import gaussian as kernels
 from mmgrid_kernels import jit
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 _EXAMPLE = "mg.GaussianCopula([[1, 0.8], [0.8, 1]], [scipy.stats.norm(), scipy.stats.expon()])"
 # Phi is 0 or 1 in float64 beyond this score.

@@ -4,6 +4,7 @@ import functools
 import math
 
 import numpy as np
+lazy from scipy.optimize import brentq
 
 from mmgrid._cells import Array, Cells
 from mmgrid._dense import strides
@@ -52,7 +53,6 @@ class Kendall:
 
     def isf(self, p: float) -> float:
         """Return the least level that F(X) exceeds with a probability of at most `p`."""
-        from scipy.optimize import brentq
 
         # The tail is close to a power of 1 - t, so the root is sought between logarithms.
         def excess(log_rest: float) -> float:

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.special import ndtr, ndtri
 
-Array = NDArray[Any]
-Function = Callable[[Any], Array]
+type Array = NDArray[Any]
+type Function = Callable[[Any], Array]
 
 _OLD_NAMES = ("cdf", "sf", "ppf", "isf")
 _NEW_NAMES = ("cdf", "ccdf", "icdf", "iccdf")
@@ -25,16 +26,12 @@ class Law(NamedTuple):
 
     def values(self, scores: Array) -> Array:
         """Return F^-1(Phi(scores)), each from its nearer tail, where no digits are lost."""
-        from scipy.special import ndtr
-
         tails, upper, values = ndtr(-np.abs(scores)), scores > 0, np.empty(scores.shape)
         values[upper], values[~upper] = self.isf(tails[upper]), self.ppf(tails[~upper])
         return values
 
     def scores(self, values: Array) -> Array:
         """Return Phi^-1(F(values)), likewise."""
-        from scipy.special import ndtri
-
         below = self.cdf(values)
         scores, far = ndtri(below), np.flatnonzero(below > 0.999)
         if len(far):

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.sparse import coo_array
 
 from mmgrid._cells import Cells
 from mmgrid._limits import require_memory
@@ -20,7 +21,7 @@ from mmgrid.grid.gaussian import as_size
 from mmgrid.grid.laws import Law, as_law
 from mmgrid_kernels.overlap import overlaps
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 # New edges are even in normal scores out to this one, which leaves 1.3e-12 beyond each end.
 _REACH = 7.0
@@ -94,8 +95,6 @@ def _axis(name: Any, law: Law, levels: Array, bins: int) -> Axis:
 
 def _recut(cells: Cells, axis: int, source: Array, target: Array) -> Cells:
     """Move the mass along `axis` from one cut of [0, 1] to another."""
-    from scipy.sparse import coo_array
-
     room = len(source) + len(target)
     old, new, shares = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room)
     n = overlaps(source, target, old, new, shares)

@@ -312,7 +312,7 @@ class Grid(Sources, Saved, Summarised):
         """Serve ``boost_histogram.Histogram(g)`` and ``hist.Hist(g)``."""
         return require("boost_histogram").Histogram(self._to_uhi_())
 
-    def __add__(self, other: "Grid") -> Self:
+    def __add__(self, other: Grid) -> Self:
         if not isinstance(other, Grid):
             return NotImplemented
         return self._of(counting.add(self._counted(), other._counted()))

@@ -13,17 +13,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.sparse.csgraph import connected_components
+lazy from scipy.special import ndtr
+lazy from scipy.stats import multivariate_normal
 
 from mmgrid_kernels import gaussian as kernels
 from mmgrid_kernels import jit
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 
 def normal_cdf(corr: Array) -> Callable[[Array], Array]:
     """Return the CDF for a correlation matrix, as a function of (k, m) finite scores."""
-    from scipy.sparse.csgraph import connected_components
-
     n_groups, labels = connected_components(corr != 0)
     groups = [np.flatnonzero(labels == label) for label in range(n_groups)]
     factors = [(group, _group_cdf(corr[np.ix_(group, group)])) for group in groups]
@@ -44,14 +45,10 @@ def _group_cdf(corr: Array) -> Callable[[Array], Array]:
 
 
 def _quasi_monte_carlo(corr: Array, scores: Array) -> Array:
-    from scipy.stats import multivariate_normal
-
     return np.atleast_1d(multivariate_normal(cov=corr, seed=0).cdf(scores.T))
 
 
 def _plackett(terms: list[tuple[list[int], Array]], scores: Array) -> Array:
-    from scipy.special import ndtr
-
     margins = ndtr(scores)
     out = margins.prod(axis=0)
     for (i, j, *third), nodes in terms:

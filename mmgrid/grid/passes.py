@@ -9,7 +9,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,10 +24,11 @@ from mmgrid.grid.reading import Reader
 from mmgrid_kernels import jit, quantiles
 from mmgrid_kernels.scale import BUCKETS
 
-Columns = Sequence[Column]
+type Columns = Sequence[Column]
 #: ``fold(start, step, add)`` over the source, with each chunk given to `step` as its columns.
-Fold = Callable[[Callable[[], Any], Callable[[Any, Columns], Any], Callable[[Any, Any], Any]], Any]
-Answer = TypeVar("Answer")
+type Fold = Callable[
+    [Callable[[], Any], Callable[[Any, Columns], Any], Callable[[Any, Any], Any]], Any
+]
 
 _SORTED_WHOLE = 1 << 15
 _SAMPLE = 1 << 13
@@ -46,7 +47,7 @@ class Survey:
         self.declared: set[str] = set()
         self.samples: dict[str, Floats] = {}
 
-    def take(self, columns: Columns) -> "Survey":
+    def take(self, columns: Columns) -> Survey:
         other = Survey()
         other.names, other.rows = tuple(column.name for column in columns), len(columns[0])
         other.step = _sampling_step(self.rows + other.rows)
@@ -63,7 +64,7 @@ class Survey:
             other.samples = dict(zip(names, Reader(numbers).floats(), strict=True))
         return self + other
 
-    def __add__(self, other: "Survey") -> "Survey":
+    def __add__(self, other: Survey) -> Survey:
         if not (self.rows and other.rows):
             return other if other.rows or not self.names else self
         if set(self.names) != set(other.names):
@@ -126,7 +127,7 @@ class _BucketCounts:
         self.tally = Tally(plan.offsets[-1] + 1, wide=True)
         self.extremes = np.tile([np.inf, -np.inf], (len(names), 1))
 
-    def take(self, columns: Columns) -> "_BucketCounts":
+    def take(self, columns: Columns) -> _BucketCounts:
         reader, k = _reader(columns, self.names), len(self.names)
         for rows in jit.slices(len(reader), 2 * k):
             n = k * (rows.stop - rows.start)
@@ -139,7 +140,7 @@ class _BucketCounts:
         reader.check_exact()
         return self
 
-    def __add__(self, other: "_BucketCounts") -> "_BucketCounts":
+    def __add__(self, other: _BucketCounts) -> _BucketCounts:
         both = _BucketCounts(self.names, self.plan)
         np.add(self.tally.counts(), other.tally.counts(), out=both.tally.totals)
         both._widen(np.array([self.extremes, other.extremes]))
@@ -149,7 +150,7 @@ class _BucketCounts:
         self.extremes[:, 0], self.extremes[:, 1] = extremes[..., 0].min(0), extremes[..., 1].max(0)
 
 
-def answer(
+def answer[Answer](
     fold: Fold, ranks: Mapping[str, Any], questions: Mapping[str, Question[Answer]]
 ) -> dict[str, Answer]:
     """Run one question a column to its end; the columns share the passes."""
@@ -239,7 +240,7 @@ class _Siftings:
         self.values: list[list[Floats]] = [[] for _ in names]
         self.pieces = _no_pieces(1, n_pieces)
 
-    def take(self, columns: Columns) -> "_Siftings":
+    def take(self, columns: Columns) -> _Siftings:
         reader, k = _reader(columns, self.names), len(self.names)
         offsets = _offsets([min(size, len(reader)) for size in self.expected])
         gathered, cursors = np.empty(offsets[-1]), np.column_stack([offsets[:-1], offsets[1:]])
@@ -264,9 +265,9 @@ class _Siftings:
             values.append(part.copy() if partial else part)
         return self
 
-    def __add__(self, other: "_Siftings") -> "_Siftings":
+    def __add__(self, other: _Siftings) -> _Siftings:
         both = _Siftings(self.names, self.plan, self.expected, 0)
-        both.values = list(map(operator.add, self.values, other.values))
+        both.values = list(map(operator.add, self.values, other.values, strict=True))
         both.pieces = _join_pieces(np.concatenate([self.pieces, other.pieces]))[None]
         return both
 

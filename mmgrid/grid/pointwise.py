@@ -12,7 +12,7 @@ from mmgrid_kernels import cells as kernels
 from mmgrid_kernels import jit
 
 #: Takes the (k, m) cells, fractions and inside flags of points; returns (..., m) values.
-Evaluate = Callable[[Array, Array, Array], Array]
+type Evaluate = Callable[[Array, Array, Array], Array]
 
 _COST_PER_VALUE = 128  # more than it takes, which makes a slice a few megabytes
 

@@ -8,7 +8,7 @@ Any thread may resume a question, so none may yield inside a ``with`` block.
 """
 
 from collections.abc import Generator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +16,9 @@ from numpy.typing import NDArray
 from mmgrid._threaded import sort_in_place
 from mmgrid_kernels import quantiles
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
-Answer = TypeVar("Answer")
-Question = Generator[Integers, None, Answer]
+type Floats = NDArray[np.float64]
+type Integers = NDArray[np.int64]
+type Question[Answer] = Generator[Integers, None, Answer]
 
 # Ties this near a wanted rank are settled in the same pass as it is.
 _REACH = 16
@@ -42,7 +41,7 @@ class Segments(NamedTuple):
     bucket: Integers
     gathered: NDArray[np.bool_]
 
-    def take(self, chosen: Integers) -> "Segments":
+    def take(self, chosen: Integers) -> Segments:
         return Segments._make([field[chosen] for field in self])
 
 

@@ -11,7 +11,7 @@ from mmgrid._labels import are_numbers
 from mmgrid_kernels.columns import INEXACT, LARGEST_EXACT, converter, read_columns
 
 #: The position of each label on an axis whose labels are not numbers; None for any other axis.
-Positions = Mapping[Any, int] | None
+type Positions = Mapping[Any, int] | None
 
 
 class Reader:
@@ -24,7 +24,7 @@ class Reader:
     def __init__(self, columns: Sequence[Column], positions: Iterable[Positions] = ()) -> None:
         self.columns, self._arrays = columns, list[NDArray[Any]]()
         places = list(positions) or [None] * len(columns)
-        self.table = np.array(list(map(self._describe, columns, places)), np.int64)
+        self.table = np.array(list(map(self._describe, columns, places, strict=True)), np.int64)
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -108,7 +108,7 @@ def listing(items: Sequence[Any], most: int = 8) -> str:
 def _spells_number(label: Any) -> bool:
     try:
         float(label)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     return True
 

@@ -25,7 +25,7 @@ from mmgrid.grid.axes import Axes
 from mmgrid_kernels import diffusion as kernels
 from mmgrid_kernels import jit
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 _STEPS = 3
 _HELD_BACK = 0.125

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
+lazy import narwhals as nw
 
 from mmgrid._cells import Array
 from mmgrid._dense import gather
@@ -131,8 +132,6 @@ class Table(Summarised):
         0  10.0  0.25
         1  20.0  1.00
         """
-        import narwhals as nw
-
         if backend not in _BACKENDS:
             raise ValueError(f"backend must be 'pandas', 'polars' or 'pyarrow', not {backend!r}")
         library = require(_BACKENDS[backend])

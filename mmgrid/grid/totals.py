@@ -16,8 +16,8 @@ from mmgrid.grid.axis import index_rows, read_against
 from mmgrid.grid.reading import Reader
 from mmgrid_kernels import binning, jit
 
-Array = NDArray[Any]
-Columns = Sequence[Column]
+type Array = NDArray[Any]
+type Columns = Sequence[Column]
 
 # Rows whose indices or weights are held at once.
 _BATCH = 1 << 20
@@ -126,7 +126,7 @@ class SparseTotals:
         self._rows, self._mass, self._held = [rows], [mass], len(mass)
 
 
-Totals = DenseTotals | SparseTotals
+type Totals = DenseTotals | SparseTotals
 
 
 def new_totals(shape: Sequence[int]) -> Totals:

@@ -133,7 +133,7 @@ class Alphabet(Saved):
         labels = tuple(self._labels[code] for code in codes if code != GAP)
         return "".join(labels) if self._is_text else labels
 
-    def union(self, other: "Alphabet") -> "Alphabet":
+    def union(self, other: Alphabet) -> Alphabet:
         """Return the alphabet with the symbols of both, sorted unless another order was given."""
         if self is other:
             return self
@@ -146,7 +146,7 @@ class Alphabet(Saved):
                 f"{self!r} and {other!r} disagree, so count both with the same alphabet=: {error}"
             ) from None
 
-    def codes_in(self, other: "Alphabet") -> NDArray[Any]:
+    def codes_in(self, other: Alphabet) -> NDArray[Any]:
         """Return each symbol's code in a larger alphabet, and last the gap's, so -1 maps to -1."""
         return np.append(other._codes_of(self._labels), GAP).astype(other.dtype)
 
@@ -247,7 +247,7 @@ class Encoder:
         keys = _distinct(keys)
         labels = symbols.labels_of(keys)
         if self.alphabet._codes and symbols.labels is None and symbols.values.dtype == np.uint8:
-            labels = list(map(self._read_byte, keys.view(np.uint8).tolist(), labels))
+            labels = list(map(self._read_byte, keys.view(np.uint8).tolist(), labels, strict=True))
         codes = self.alphabet._codes_of(labels)
         if (new := codes == UNKNOWN).any():
             if not self.grows:

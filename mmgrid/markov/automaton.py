@@ -10,6 +10,8 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.sparse import csc_array, csgraph, csr_array
+lazy from scipy.sparse.linalg import LinearOperator, gmres, splu
 
 from mmgrid._limits import require_memory
 from mmgrid.markov.alphabet import GAP
@@ -81,8 +83,6 @@ class Automaton:
         return len(forecasts)
 
     def _closed_class(self) -> NDArray[np.bool_]:
-        from scipy.sparse import csgraph, csr_array
-
         starts, _, excess, _ = self.moves
         graph = csr_array((excess, self.targets, starts), shape=(len(self.tree),) * 2, copy=True)
         n_classes, classes = csgraph.connected_components(graph, connection="strong")
@@ -103,8 +103,6 @@ class Automaton:
         if self._advance(mass, scratch) < _MIXING_STEPS:
             return mass
 
-        from scipy.sparse.linalg import LinearOperator, gmres
-
         def apply(x: Floats) -> Floats:
             self._advance(moved := np.array(x), scratch[:1])
             return x - moved + x.sum() / n
@@ -115,9 +113,6 @@ class Automaton:
 
     def _factor(self, recurrent: NDArray[np.bool_]) -> Floats:
         """Solve the balance equations for the mass, and for its floors summed over subtrees."""
-        from scipy.sparse import csc_array
-        from scipy.sparse.linalg import splu
-
         n, sources = len(self.tree), _sources(self.moves)
         states, parents = np.arange(n), self.tree.parents
         # Summing what leaves a state keeps the tiny rates that 1 - P(stay) would round away.

@@ -18,7 +18,7 @@ from mmgrid.markov.rows import Rows
 from mmgrid.markov.tree import Nodes, Tree
 from mmgrid_kernels import jit, trees
 
-Codes = NDArray[np.signedinteger[Any]]
+type Codes = NDArray[np.signedinteger[Any]]
 
 _JUMP_BITS = 16
 # Positions handled at a time: their laws and scores stay in the cache between kernels.

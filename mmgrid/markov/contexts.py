@@ -102,7 +102,7 @@ class ContextCounts(Saved, Summarised):
         """The states and their counts, without the zeros."""
         return self._states, self._sparse[1].take(self._state_rows)
 
-    def truncate(self, order: int) -> "ContextCounts":
+    def truncate(self, order: int) -> ContextCounts:
         """Return the counts that the same data gives at a lower order.
 
         Examples
@@ -123,7 +123,7 @@ class ContextCounts(Saved, Summarised):
         )
         return ContextCounts(shorter, self._alphabet)
 
-    def __add__(self, other: "ContextCounts") -> "ContextCounts":
+    def __add__(self, other: ContextCounts) -> ContextCounts:
         if not isinstance(other, ContextCounts):
             return NotImplemented
         if other.order != self.order:
@@ -137,7 +137,7 @@ class ContextCounts(Saved, Summarised):
         left, right = (relabelled(one._words, one._alphabet, alphabet) for one in (self, other))
         return ContextCounts(left.plus(right), alphabet)
 
-    def __radd__(self, other: int) -> "ContextCounts":
+    def __radd__(self, other: int) -> ContextCounts:
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def __repr__(self) -> str:

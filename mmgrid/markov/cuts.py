@@ -23,7 +23,7 @@ FINE_CELLS = 128
 _BANDS = 20
 _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,7 +37,7 @@ def draw_parts(chain: Chain, alphabet: Alphabet, ax: Any = None) -> Any:
         key = {"label": f" {literal(names[0])}"} if keyed else {}
         colour = f"C{rank * keyed}"
         bars = ax.barh(rows, share, left=left, color=colour, alpha=0.55, edgecolor="white", **key)
-        texts = map(_fitting_text, names, share, [keyed] * len(parts))
+        texts = map(_fitting_text, names, share, [keyed] * len(parts), strict=True)
         ax.bar_label(bars, list(texts), label_type="center", fontsize="x-small")
         left = left + share
     if not keyed:

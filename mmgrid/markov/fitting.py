@@ -22,7 +22,7 @@ from mmgrid.markov.sequences import encode, is_repeatable
 from mmgrid.markov.suffixes import Suffixes
 from mmgrid_kernels.suffixes import ABSENT
 
-Method = Literal["mdl", "greedy", "merge", "fixed", "tree"]
+type Method = Literal["mdl", "greedy", "merge", "fixed", "tree"]
 
 # Beyond this many symbols, the first count is of a table with at most so many cells.
 _LONG = 1 << 20
@@ -85,8 +85,8 @@ def fit_counts(
 
 def _checked_depth(order: Any, max_order: Any, method: str, threshold: float) -> int | None:
     """Check the options, and return the depth that they ask for, if any."""
-    if method not in get_args(Method):
-        raise ValueError(f"method must be one of {get_args(Method)}, not {method!r}")
+    if method not in (methods := get_args(Method.__value__)):
+        raise ValueError(f"method must be one of {methods}, not {method!r}")
     grouping.loss_limit(2, 2, threshold)
     if threshold != 1 and method in ("mdl", "fixed"):
         raise ValueError(

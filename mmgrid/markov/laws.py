@@ -16,7 +16,7 @@ from mmgrid._limits import require_memory
 from mmgrid.markov.rows import Rows
 from mmgrid_kernels import trees
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 _SMALL_TABLE = 1 << 16
 
@@ -88,15 +88,15 @@ class Laws:
 
     def dense(self, laws: NDArray[np.integer[Any]] | None = None) -> Floats:
         """Return the probabilities of these laws, or of all, a row each."""
-        laws = np.arange(len(self)) if laws is None else np.asarray(laws, np.int64)
+        chosen = np.asarray(np.arange(len(self)) if laws is None else laws, np.int64)
         size = self.rows.alphabet_size
         require_memory(
-            8 * len(laws) * size,
-            f"the probabilities of {size:,} symbols in {len(laws):,} parts",
+            8 * len(chosen) * size,
+            f"the probabilities of {size:,} symbols in {len(chosen):,} parts",
             "predict_proba(history) gives one row, and log_prob(x) needs none.",
         )
-        table = self.rows._replace(frequencies=self.excess).take(laws).dense()
-        table += self.floors[laws, None]
+        table = self.rows._replace(frequencies=self.excess).take(chosen).dense()
+        table += self.floors[chosen, None]
         return table
 
     def is_valid(self) -> bool:

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from mmgrid_kernels import jit, windows
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 #: ``score(codes, first)`` gives a value to each time from `first` on, of (series, times) codes.
-Score = Callable[[NDArray[Any], int], Floats]
+type Score = Callable[[NDArray[Any], int], Floats]
 
 _MOST_WINDOWS = 1 << 21
 _TIMES_AT_ONCE = 1 << 18

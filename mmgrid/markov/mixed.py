@@ -37,7 +37,7 @@ from mmgrid.markov.sequences import Sequences
 from mmgrid.markov.series import RowEncoder, Series, encode_pieces, learn_series
 from mmgrid.markov.spread import FEWER_SERIES, Spread
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 _SHOWN = 12
 

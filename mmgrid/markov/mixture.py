@@ -206,7 +206,7 @@ def _expect(
         sums,
         log_likelihoods,
     )
-    return sums.sum(axis=0), log_likelihoods.sum() / max(counts.sum(), 1)
+    return sums.sum(axis=0), log_likelihoods.sum() / max(float(counts.sum()), 1)
 
 
 def _maximise(mixture: Mixture, rows: NDArray[np.int32], counts: NDArray[np.int64]) -> Mixture:

@@ -15,7 +15,7 @@ from mmgrid.markov.horizon import digits
 from mmgrid.markov.paths import Walker
 from mmgrid.markov.selection import spell_rows
 
-State = tuple[tuple[Any, ...], ...]
+type State = tuple[tuple[Any, ...], ...]
 
 
 class Parts(Sequence[list[State]]):

@@ -124,8 +124,8 @@ def sequence_chunks(x: Any) -> Chunks | None:
     return Chunks(map(_require_chunk, x)) if chunks and isinstance(x, Iterator) else chunks
 
 
-Piece = tuple[NDArray[Any], NDArray[np.int64] | None]
-Batch = tuple[Any, NDArray[np.int64]]
+type Piece = tuple[NDArray[Any], NDArray[np.int64] | None]
+type Batch = tuple[Any, NDArray[np.int64]]
 
 
 class Reader:

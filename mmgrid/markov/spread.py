@@ -15,6 +15,8 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.cluster.vq import kmeans, vq
+lazy from scipy.special import ndtr, ndtri
 
 from mmgrid._archive import Record
 from mmgrid._cells import DenseCells
@@ -28,7 +30,7 @@ from mmgrid.markov.alphabet import GAP
 from mmgrid.markov.cuts import Cut
 from mmgrid.markov.series import Series
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 #: The way out of an answer that is too large.
 FEWER_SERIES = "Name the series that you need: variables=['x1', 'x2']."
@@ -186,9 +188,6 @@ def _clusters(cuts: Sequence[Cut], sample: NDArray[Any]) -> NDArray[Any]:
     wanted = min(sample.shape[1] // _ROWS_PER_CLUSTER, _MOST_CLUSTERS)
     if len(cuts) < 2 or wanted < 2:
         return np.zeros(sample.shape[1], int)
-    from scipy.cluster.vq import kmeans, vq
-    from scipy.special import ndtr, ndtri
-
     scores = np.empty(sample.shape[::-1])
     for cut, line, column in zip(cuts, sample, scores.T, strict=True):
         shares = cut.weights / cut.weights.sum()

@@ -22,7 +22,7 @@ from mmgrid_kernels import suffixes as kernels
 from mmgrid_kernels.suffixes import ABSENT, INNER
 
 #: A model on the suffixes: for each node its part if it is a leaf, or else INNER or ABSENT.
-Labels = NDArray[np.int64]
+type Labels = NDArray[np.int64]
 
 _BYTES_PER_NODE = 160
 _TABULATED_COUNTS = 1024

@@ -18,7 +18,7 @@ from mmgrid._tally import group_rows
 from mmgrid.markov.alphabet import GAP
 from mmgrid_kernels import jit, trees
 
-Nodes = NDArray[np.int64]
+type Nodes = NDArray[np.int64]
 
 
 @dataclass(frozen=True, eq=False)
