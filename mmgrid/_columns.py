@@ -273,7 +273,7 @@ def _from_pandas(series: Any, name: str) -> Column:
     if dtype.name == "category":
         categorical = getattr(series, "array", series)
         return Column(name, categorical.codes, tuple(dtype.categories.tolist()), declared=True)
-    if hasattr(dtype, "pyarrow_dtype"):
+    if getattr(dtype, "storage", None) == "pyarrow":
         return _from_arrow(sys.modules["pyarrow"].array(series), name)
     if dtype.kind in "mM" or dtype.name.startswith("period"):
         raise _time_error(name, dtype)
@@ -314,7 +314,8 @@ def _from_arrow(series: Any, name: str) -> Column:
     if pa.types.is_dictionary(dtype) or "string" in str(dtype):
         encoded = series.dictionary_encode()
         encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
-        codes = encoded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+        codes = encoded.indices.cast(pa.int32())
+        codes = (codes.fill_null(-1) if codes.null_count else codes).to_numpy()
         found, declared = encoded.dictionary.to_pylist(), pa.types.is_dictionary(dtype)
         if declared and dtype.ordered:
             return Column(name, codes, tuple(found), declared=True)
