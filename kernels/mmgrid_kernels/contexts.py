@@ -69,6 +69,22 @@ def _list_changes(words: In, shift: int, start: int, stop: int, out: Out) -> int
 
 
 @kernel(parallel=True)
+def count_runs(task: int, tasks: int, cuts: In, words: Out, lengths: Out, found: Out) -> None:
+    """Keep one word of each run, in place, with the run's length.
+
+    Task t takes the words from ``cuts[t]``, writes from there, and leaves how many in `found`.
+    """
+    own, out = words[cuts[task] : cuts[task + 1]], lengths[cuts[task] :]
+    place, length = np.uint64(0), 0
+    for i in range(len(own)):
+        word = own[i]
+        new = word != own[place]
+        place, length = place + np.uint64(new), 1 if new else length + 1
+        own[place], out[place] = word, length
+    found[task] = place + np.uint64(len(own) > 0)
+
+
+@kernel(parallel=True)
 def add_words(
     task: int,
     tasks: int,

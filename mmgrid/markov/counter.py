@@ -56,8 +56,10 @@ class Counter:
         self._length += len(codes)
         self._unread += len(codes)
         sorted_at_once = _LIMBS_SORTED_AT_ONCE // self._shape.limbs
+        # A short remainder is cheaper to sort with these than to merge with them afterwards.
+        ends_soon = 0 < self._expected - self._length <= sorted_at_once // 2
         if self._unread >= _COUNTED_AT_ONCE and (
-            self._open_table() or self._unread >= sorted_at_once
+            self._open_table() or (self._unread >= sorted_at_once and not ends_soon)
         ):
             self._flush()
 

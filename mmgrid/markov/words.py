@@ -58,10 +58,11 @@ class Words(NamedTuple):
         packed = np.empty((n, shape.limbs), np.int64)
         contexts.pack_words(jit.tasks(packed.size), codes, shape.order, shape.bits, packed)
         if shape.limbs == 1:
-            sort_in_place(packed.ravel())
-            starts = _changes(packed, 0)
-            frequencies = np.diff(starts)
-            packed = packed if len(frequencies) == n else take_rows(packed, starts[:-1])
+            sort_in_place(words := packed.ravel())
+            tasks, frequencies = jit.tasks(n), np.empty(n, np.int64)
+            cuts = np.append(words.searchsorted(words[np.arange(tasks) * n // tasks]), n)
+            contexts.count_runs(tasks, cuts, words, frequencies, sizes := np.empty(tasks, np.int64))
+            packed, frequencies = (_joined(a, cuts[:-1], sizes) for a in (packed, frequencies))
         else:
             packed, frequencies = sum_rows(packed)
         gaps = int(not packed[0].any())
@@ -116,12 +117,8 @@ class Words(NamedTuple):
         for row, words in enumerate((self.packed, other.packed)):
             cuts[row, 1:] = *words[:, 0].searchsorted(pivots), len(words)
         contexts.add_words(tasks, *self[1:], *other[1:], cuts, packed, frequencies)
-        found = 0
-        for i, j, size in cuts.T[:-1].tolist():  # close the holes that common words left
-            for array, width in ((packed.ravel(), self.shape.limbs), (frequencies, 1)):
-                array[found * width :][: size * width] = array[(i + j) * width :][: size * width]
-            found += size
-        return type(self)(self.shape, _trimmed(packed, found), _trimmed(frequencies, found))
+        starts, sizes = cuts[0, :-1] + cuts[1, :-1], cuts[2, :-1]
+        return type(self)(self.shape, *(_joined(a, starts, sizes) for a in (packed, frequencies)))
 
     def _read(self, packed: NDArray[np.int64], first: int, width: int) -> NDArray[Any]:
         codes = np.empty((len(packed), width), code_dtype(self.shape.size))
@@ -141,6 +138,12 @@ def _changes(packed: NDArray[np.int64], shift: int) -> NDArray[np.int64]:
     return starts
 
 
-def _trimmed(array: NDArray[Any], length: int) -> NDArray[Any]:
-    """Return the start of an array, without keeping much unused memory alive."""
-    return array[:length].copy() if 2 * length < len(array) else array[:length]
+def _joined(
+    array: NDArray[np.int64], starts: NDArray[np.int64], sizes: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    """Close the holes between the runs of rows that tasks wrote, and keep little unused memory."""
+    flat, width, found = array.ravel(), array[:1].size, 0  # NumPy moves a flat run without a copy
+    for start, size in zip(starts.tolist(), sizes.tolist(), strict=True):
+        flat[found * width :][: size * width] = flat[start * width :][: size * width]
+        found += size
+    return array[:found].copy() if 2 * found < len(array) else array[:found]

@@ -123,6 +123,20 @@ def test_chunking_truncating_and_saving_change_nothing(size, order, monkeypatch,
     assert mg.count_contexts(x, order) == mg.count_contexts(mg.Chunks(cut(x)), order) == counts
 
 
+@pytest.mark.parametrize("tasks", [1, 2, 7, 64])
+@pytest.mark.parametrize("share_of_one_word", [0, 0.6, 1])
+def test_sorted_words_are_counted_alike_by_any_number_of_tasks(
+    tasks, share_of_one_word, monkeypatch
+):
+    monkeypatch.setattr(jit, "tasks", lambda work: tasks)
+    codes = np.random.default_rng(0).integers(-1, 3, 50).astype(np.int8)
+    codes[: int(50 * share_of_one_word)] = 1
+    words = Words.from_sequence(Shape(0, 3), codes)
+    symbols, frequencies = np.unique(codes[codes >= 0], return_counts=True)
+    assert words.symbols().tolist() == symbols.tolist()
+    assert words.frequencies.tolist() == frequencies.tolist()
+
+
 @pytest.mark.parametrize(("size", "order"), SHAPES)
 def test_dask_partitions_of_any_size_join_up(size, order):
     x = np.array(with_gaps(size), float)
