@@ -21,6 +21,8 @@ class Quantiles(Race):
         "half zeros, 1e7 rows": {"law": "rain", "n": 10**7},
         "two far clusters, 1e7 rows": {"law": "clusters", "n": 10**7},
         "10^4 bins, 1e7 rows": {"bins": 10**4, "n": 10**7},
+        "10^4 bins, rounded, 1e7 rows": {"law": "cents", "bins": 10**4, "n": 10**7},
+        "sixty decades, 1e7 rows": {"law": "sixty decades", "n": 10**7},
         "1e5 rows": {"n": 10**5},
         "10 bins, 100 rows": {"n": 100, "bins": 10},
     }

@@ -62,6 +62,7 @@ class Distances(Race):
     }
     peers = {"NumPy by rows": "by_state", "NumPy, table transposed": "by_symbol"}
     targets = {"4,096 states, 4 letters": 15}
+    target_peer = "NumPy by rows"
     floor = "write"
 
     def prepare(self, states, size):

@@ -61,12 +61,14 @@ class Race(abc.ABC):
 
     `peers` maps each peer's name to the method that runs it; a case that a peer cannot do raises
     `Skip` there. `floor` may name a method that only reads the input or writes the output, on the
-    same threads. `targets` maps a case to the least ratio wanted over the fastest peer.
+    same threads. `targets` maps a case to the least ratio wanted over the fastest peer, or over
+    `target_peer` if that names one.
     """
 
     cases = {}
     peers = {}
     targets = {}
+    target_peer = None
     floor = None
 
     param_names = ["case", "side"]

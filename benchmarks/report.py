@@ -84,16 +84,24 @@ def race_rows(name, race, figures):
             continue
         peers = sorted((times[peer], peer) for peer in race.peers if times[peer])
         ratio = peers[0][0] / ours if peers else None
-        target = race.targets.get(case)
-        missed = ", **missed**" if target and ratio and ratio < target else ""
         yield [
             case,
             duration(ours),
             "; ".join(f"{peer}: {duration(time)}" for time, peer in peers),
             f"{digits(ratio)}x" if ratio else "",
-            f"{target:g}x{missed}" if target else "",
+            verdict(race.targets.get(case), race.target_peer, times, ratio),
             *([f"{ours / times['floor']:.1f}x" if times["floor"] else ""] if race.floor else []),
         ]
+
+
+def verdict(target, peer, times, ratio):
+    if not target:
+        return ""
+    text = f"{target:g}x"
+    if peer:
+        ratio = times[peer] and times[peer] / times["mmgrid"]
+        text += f" {peer}" + (f": {digits(ratio)}x" if ratio else "")
+    return text + (", **missed**" if ratio and ratio < target else "")
 
 
 def study_rows(name, study, figures):

@@ -8,9 +8,11 @@ import numpy as np
 LAWS = {
     "normal": lambda rng, n: rng.standard_normal(n),
     "heavy tails": lambda rng, n: np.exp(3 * rng.standard_normal(n)),
+    "sixty decades": lambda rng, n: 10 ** rng.uniform(-30, 30, n),
     "outliers": lambda rng, n: np.append(1e9 + rng.standard_normal(n - 2), [-1e30, 1e30]),
     "sorted": lambda rng, n: rng.standard_exponential(n).cumsum(),
     "rounded": lambda rng, n: (10 * rng.standard_normal(n)).round(1),
+    "cents": lambda rng, n: (100 * rng.standard_normal(n)).round(2),
     "clusters": lambda rng, n: rng.standard_normal(n) + 1e6 * rng.integers(2, size=n),
     "rain": lambda rng, n: np.maximum(rng.standard_normal(n), 0),
     "integers": lambda rng, n: rng.integers(10**6, size=n),

@@ -1,6 +1,7 @@
 """What a new process pays before it works at full speed."""
 
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,7 @@ CALLS = {
     "count_contexts": "mg.count_contexts(x[:, 0] < 0.3, order=3)",
     "PartitionMarkov.fit": "mg.PartitionMarkov.fit(x[:, 0] < 0.3)",
     "MixedMarkov.fit": "mg.MixedMarkov.fit(x < 0.3)",
+    "MixedMarkov.fit with bins": "mg.MixedMarkov.fit(x, bins=3)",
 }
 
 
@@ -28,7 +30,7 @@ def seconds(*arguments, cold=False):
 
 
 class Cold(harness.Study):
-    """Start-up with an empty cache: a new process, compilation included."""
+    """Start-up with an empty cache: a new process, compilation included; the median of three."""
 
     cases = {"python -m mmgrid": {"arguments": ["-m", "mmgrid"]}} | {
         f"{name}, 10^5 rows": {"arguments": ["-c", PREAMBLE.format(rows=10**5) + call]}
@@ -38,7 +40,7 @@ class Cold(harness.Study):
     unit = "seconds"
 
     def measure(self, arguments):
-        return seconds(*arguments, cold=True)
+        return statistics.median(seconds(*arguments, cold=True) for _ in range(harness.sized(3, 1)))
 
 
 class Warm(harness.Study):

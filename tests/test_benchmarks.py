@@ -61,3 +61,5 @@ def test_report_divides_by_the_fastest_peer_and_marks_a_miss():
     assert list(report.race_rows("m.Job", Job, figures)) == [
         ["big", "500 ms", "fast: 1.5 s; slow: 9 s", "3x", "4x, **missed**"]
     ]
+    Job.target_peer = "slow"
+    assert next(report.race_rows("m.Job", Job, figures))[-2:] == ["3x", "4x slow: 18x"]
