@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mmgrid._chunks import as_chunks
+from mmgrid._chunks import Chunks, as_chunks
 from mmgrid._columns import Column, as_columns
 from mmgrid._labels import Labels, are_numbers, refuse_respellings, sort_labels
 from mmgrid.grid.axes import Axes
@@ -82,7 +82,7 @@ def choose_axes(
     data: Any, split: Callable[[Any], Sequence[Column]], progress: bool, **options: Any
 ) -> Axes:
     """Do `make_axes` on the columns that `split` takes from the data, or from each chunk."""
-    fold = _fold_over(data, split, progress)
+    fold = _fold_over(data, chunks := as_chunks(data), split, progress)
     survey = fold(Survey, Survey.take, operator.add)
     if not survey.rows:
         raise ValueError(f"the data is empty: there are no rows of {list(survey.names)}")
@@ -93,13 +93,15 @@ def choose_axes(
         if _is_labelled(name, survey, recipe)
     }
     wanted = {name: _ranks_wanted(recipe) for name, recipe in recipes.items() if name not in axes}
-    ranks = first_ranks(fold, survey, wanted)
+    ranks = first_ranks(fold, survey, wanted, in_memory=chunks is None)
     axes |= answer(fold, ranks, {x: numeric_axis(x, ranks[x], recipes[x]) for x in wanted})
     return Axes(axes[name] for name in survey.names)
 
 
-def _fold_over(data: Any, split: Callable[[Any], Sequence[Column]], progress: bool) -> Fold:
-    if (chunks := as_chunks(data)) is None:
+def _fold_over(
+    data: Any, chunks: Chunks | None, split: Callable[[Any], Sequence[Column]], progress: bool
+) -> Fold:
+    if chunks is None:
         columns = split(data)
         return lambda start, step, add: step(start(), columns)
     chunks.require_repeatable(

@@ -27,9 +27,9 @@ def choose_buckets(sample: Floats, ranks: int, most_buckets: int) -> tuple[Integ
     sample = sample if len(sample) else np.zeros(1)
     firsts, frequencies = _runs(sample)
     distinct = sample[firsts]
-    tied = len(distinct) < len(sample) - len(sample) // 256
+    tied = has_ties(sample)
     ranks *= 2 if tied else 1  # the buckets beside a tie are wanted too
-    most_buckets = min(most_buckets // (2 if tied else 1), _MOST_BUCKETS_PER_RANK * ranks)
+    most_buckets = min(most_buckets // (4 if tied else 1), _MOST_BUCKETS_PER_RANK * ranks)
     buckets = _buckets_of(_fitted(distinct, most_buckets), distinct)
     pairs, all_pairs = _pairs(buckets), len(distinct) ** 2
     allowed = _SHARE_WANTED * all_pairs / ranks
@@ -47,6 +47,11 @@ def choose_buckets(sample: Floats, ranks: int, most_buckets: int) -> tuple[Integ
     pivots = np.full(scale[BUCKETS], np.nan)
     pivots[_buckets_of(scale, by_frequency)] = by_frequency
     return scale, pivots
+
+
+def has_ties(sample: Floats) -> bool:
+    """Tell whether a sorted sample repeats its values more than now and then."""
+    return int(np.count_nonzero(sample[1:] == sample[:-1])) > len(sample) // 256
 
 
 def _fitted(distinct: Floats, most_buckets: int) -> Integers:

@@ -18,7 +18,7 @@ from mmgrid._columns import Column
 from mmgrid._labels import Labels, are_numbers, merge_labels
 from mmgrid._tally import Tally
 from mmgrid._threaded import map_on_threads
-from mmgrid.grid.buckets import choose_buckets
+from mmgrid.grid.buckets import choose_buckets, has_ties
 from mmgrid.grid.ranks import Floats, Integers, Question, Ranks, Segments, SortedRanks
 from mmgrid.grid.reading import Reader
 from mmgrid_kernels import jit, quantiles
@@ -32,6 +32,7 @@ type Fold = Callable[
 
 _SORTED_WHOLE = 1 << 15
 _SAMPLE = 1 << 13
+_SAMPLED_PER_RANK, _MOST_SAMPLED = 96, 1 << 18
 _MOST_BUCKETS = 1 << 20
 # One pass gathers at most this many values, and, of a large column, at most this share.
 _MOST_GATHERED, _GATHERED_SHARE = 1 << 24, 1 / 32
@@ -40,17 +41,17 @@ _MOST_GATHERED, _GATHERED_SHARE = 1 << 24, 1 / 32
 class Survey:
     """The names, the labels, the number of rows, and the numbers in every `step`-th row."""
 
-    def __init__(self) -> None:
+    def __init__(self, room: int = 0) -> None:
         self.names: tuple[str, ...] = ()
-        self.rows, self.step = 0, 1
+        self.rows, self.step, self.room = 0, 1, max(room, _SAMPLE)
         self.labels: dict[str, Labels] = {}
         self.declared: set[str] = set()
         self.samples: dict[str, Floats] = {}
 
     def take(self, columns: Columns) -> Survey:
-        other = Survey()
+        other = Survey(self.room)
         other.names, other.rows = tuple(column.name for column in columns), len(columns[0])
-        other.step = _sampling_step(self.rows + other.rows)
+        other.step = self._step_for(self.rows + other.rows)
         numbers = []
         for column in columns:
             if column.labels is not None:
@@ -72,9 +73,9 @@ class Survey:
                 f"every chunk needs the same columns, but one has {list(self.names)} and another "
                 f"{list(other.names)}"
             )
-        both = Survey()
+        both = Survey(self.room)
         both.names, both.rows = self.names, self.rows + other.rows
-        both.step, both.declared = _sampling_step(both.rows), self.declared | other.declared
+        both.step, both.declared = self._step_for(both.rows), self.declared | other.declared
         for part in (self, other):
             for name, labels in part.labels.items():
                 both.labels[name] = merge_labels(both.labels.get(name, ()), labels)
@@ -90,20 +91,26 @@ class Survey:
         finite = len(sample) and -np.inf < sample[0] and sample[-1] < np.inf
         return sample if finite else sample[np.isfinite(sample)]
 
+    def sorted_samples(self, names: Sequence[str]) -> dict[str, Floats]:
+        work = 8 * sum(len(self.samples[name]) for name in names)
+        return dict(zip(names, map_on_threads(self.sorted_sample, work, names), strict=True))
 
-def _sampling_step(rows: int) -> int:
-    step = 1
-    while rows > max(_SORTED_WHOLE, _SAMPLE * step):
-        step *= 3
-    return step
+    def _step_for(self, rows: int) -> int:
+        step = 1
+        while rows > max(_SORTED_WHOLE, self.room * step):
+            step *= 3
+        return step
 
 
-def first_ranks(fold: Fold, survey: Survey, wanted: Mapping[str, int]) -> dict[str, SortedRanks]:
+def first_ranks(
+    fold: Fold, survey: Survey, wanted: Mapping[str, int], *, in_memory: bool
+) -> dict[str, SortedRanks]:
     """Learn enough about some columns to ask each for about ``wanted[name]`` ranks."""
-    work = 8 * sum(len(survey.samples[name]) for name in wanted)
-    samples = dict(zip(wanted, map_on_threads(survey.sorted_sample, work, [*wanted]), strict=True))
+    samples = survey.sorted_samples([*wanted])
     if survey.step == 1 or not wanted:
         return {name: SortedRanks(sample) for name, sample in samples.items()}
+    if in_memory:  # from chunks, another pass would cost more than it saves
+        samples |= _larger_samples(fold, samples, wanted)
     most = min(_MOST_BUCKETS, survey.rows // 16, (1 << 26) // len(wanted))
     layouts = [choose_buckets(samples[name], wanted[name], most) for name in wanted]
     scales, pivots = zip(*layouts, strict=True)
@@ -121,6 +128,22 @@ def first_ranks(fold: Fold, survey: Survey, wanted: Mapping[str, int]) -> dict[s
     return dict(zip(wanted, ranks, strict=True))
 
 
+def _larger_samples(
+    fold: Fold, samples: Mapping[str, Floats], wanted: Mapping[str, int]
+) -> dict[str, Floats]:
+    """Sample again the tied columns that are asked for many ranks.
+
+    The count alone settles a value that was sampled, whereas the rows of any other must be sifted.
+    """
+    rooms = {name: min(_SAMPLED_PER_RANK * wanted[name], _MOST_SAMPLED) for name in wanted}
+    names = [name for name in wanted if rooms[name] > 3 * _SAMPLE and has_ties(samples[name])]
+    if not names:
+        return {}
+    start = functools.partial(Survey, max(map(rooms.__getitem__, names)))
+    again = fold(start, lambda survey, columns: survey.take(_chosen(columns, names)), operator.add)
+    return dict(again.sorted_samples(names))
+
+
 class _BucketCounts:
     def __init__(self, names: Sequence[str], plan: quantiles.Buckets) -> None:
         self.names, self.plan = names, plan
@@ -128,7 +151,7 @@ class _BucketCounts:
         self.extremes = np.tile([np.inf, -np.inf], (len(names), 1))
 
     def take(self, columns: Columns) -> _BucketCounts:
-        reader, k = _reader(columns, self.names), len(self.names)
+        reader, k = Reader(_chosen(columns, self.names)), len(self.names)
         for rows in jit.slices(len(reader), 2 * k):
             n = k * (rows.stop - rows.start)
             private = self.tally.wide_tables(jit.tasks(n), n)
@@ -241,7 +264,7 @@ class _Siftings:
         self.pieces = _no_pieces(1, n_pieces)
 
     def take(self, columns: Columns) -> _Siftings:
-        reader, k = _reader(columns, self.names), len(self.names)
+        reader, k = Reader(_chosen(columns, self.names)), len(self.names)
         offsets = _offsets([min(size, len(reader)) for size in self.expected])
         gathered, cursors = np.empty(offsets[-1]), np.column_stack([offsets[:-1], offsets[1:]])
         for rows in jit.slices(len(reader), 4 * k):
@@ -281,9 +304,9 @@ def _join_pieces(pieces: Integers) -> Integers:
     return np.column_stack([size.sum(axis=0), low.min(axis=0), high.max(axis=0)])
 
 
-def _reader(columns: Columns, names: Sequence[str]) -> Reader:
+def _chosen(columns: Columns, names: Sequence[str]) -> Columns:
     by_name = {column.name: column for column in columns}
-    return Reader([by_name[name] for name in names])
+    return [by_name[name] for name in names]
 
 
 def _joined(arrays: Sequence[NDArray[Any]]) -> tuple[NDArray[Any], Integers]:

@@ -59,6 +59,8 @@ CROWDED = {
     "clusters and zeros": lambda rng, n: (
         rng.normal(1e9 * rng.integers(1, 3, n)) * rng.integers(2, size=n)
     ),
+    "cents": lambda rng, n: rng.normal(0, 100, n).round(2),
+    "sixty decades": lambda rng, n: 10 ** rng.uniform(-30, 30, n),
     "both ends": lambda rng, n: rng.beta(0.2, 0.2, n),
     "all of float64": lambda rng, n: rng.normal(rng.choice([-8e307, 8e307], n), 1e300),
     "subnormal": lambda rng, n: rng.normal(rng.integers(2, size=n) * 1e-290, 1e-315),
