@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mmgrid._archive import Record, Saved
 from mmgrid._labels import is_missing, mark_missing, merge_labels, plain, sort_labels
+from mmgrid._threaded import take_rows
 from mmgrid._values import frozen
 from mmgrid.markov.mistakes import READ_FASTA
 from mmgrid.markov.symbols import Symbols, as_symbols
@@ -124,9 +125,8 @@ class Alphabet(Saved):
             return self._array[:0].reshape(codes.shape)
         if codes.dtype.kind not in "iu" or (least := codes.min()) < GAP or codes.max() >= len(self):
             raise ValueError(f"the codes of {self!r} are the integers from -1 to {len(self) - 1}")
-        return (np.append(self._array.astype(object), [None]) if least == GAP else self._array)[
-            codes
-        ]
+        symbols = np.append(self._array.astype(object), [None]) if least == GAP else self._array
+        return take_rows(symbols, codes.ravel()).reshape(codes.shape)[()]
 
     def spell(self, codes: Iterable[int]) -> str | tuple[Any, ...]:
         """Return a short run of codes as a string, if symbols are characters, or else a tuple."""

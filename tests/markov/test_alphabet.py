@@ -103,3 +103,13 @@ def test_any_stride_gives_the_same_codes(dtype, size):
     for column in (typed[:, 2], records["x"], typed[::-1].copy()[::-1, 2]):
         np.testing.assert_array_equal(alphabet.encode(column), table[:, 2])
     np.testing.assert_array_equal(alphabet.encode(np.broadcast_to(typed[0, 0], 9)), table[0, 0])
+
+
+@pytest.mark.parametrize("labels", ["ACG", [5, 7, 9], [(0, 1), (1, 0), (1, 1)]], ids=str)
+@pytest.mark.parametrize(("least", "dtype"), [(-1, np.int8), (0, np.int8), (0, np.uint64)])
+@pytest.mark.parametrize("n", [3, 200_001])
+def test_decoding_looks_up_every_code(labels, least, dtype, n):
+    codes = np.random.default_rng(0).integers(least, 3, (n, 2)).astype(dtype).T
+    alphabet, known = mg.Alphabet(labels), [*labels, None]
+    assert alphabet.decode(codes).tolist() == [[known[c] for c in row] for row in codes.tolist()]
+    assert alphabet.decode(1) == labels[1]
