@@ -72,7 +72,9 @@ class Chain:
         starts, symbols, _, size = self.laws.rows
         table = starts, symbols, self.laws.cumulative_excess, self.laws.floors, size
         n = paths.shape[1] - start
-        step = max(1, 16 * _BLOCK // max(n, 1))
+        # Few enough rows for their uniforms to stay in the cache, unless threads would then idle.
+        fitting, busy = _BLOCK // max(n, 1), 4 * jit.tasks(8 * paths.size)
+        step = max(1, fitting, min(busy, 16 * _BLOCK // max(n, 1)))
         for row in range(0, len(paths), step):
             rows = paths[row : row + step]
             for t in range(0, n, 16 * _BLOCK):
