@@ -38,16 +38,13 @@ def map_on_threads[Result](
     return [results[place] for place in range(len(results))]
 
 
-def take_rows(table: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
-    """Return ``table[rows]``, for rows that exist, in runs short enough for Ctrl-C to answer."""
-    if (work := len(rows) * (cost := 1 + table[:1].nbytes // 8)) < _WORTH_THREADS:
+def take_rows(table: NDArray[Any], rows: NDArray[np.int64]) -> NDArray[Any]:
+    """Return ``table[rows]``, for rows that exist."""
+    if (work := len(rows) * (1 + table[:1].nbytes // 8)) < _WORTH_THREADS:
         return table.take(rows, 0)
-    out, step = (
-        np.empty((len(rows), *table.shape[1:]), table.dtype),
-        _WORTH_THREADS // 2 // cost + 1,
-    )
-    runs = [slice(start, start + step) for start in range(0, len(rows), step)]
-    map_on_threads(lambda run: table.take(rows[run], 0, out[run], "wrap"), work, runs)
+    out, tasks = np.empty((len(rows), *table.shape[1:]), table.dtype), jit.tasks(work)
+    runs = [slice(len(rows) * i // tasks, len(rows) * (i + 1) // tasks) for i in range(tasks)]
+    map_on_threads(lambda run: table.take(rows[run], 0, out[run], "clip"), work, runs)
     return out
 
 

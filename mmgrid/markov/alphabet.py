@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from mmgrid._archive import Record, Saved
 from mmgrid._labels import is_missing, mark_missing, merge_labels, plain, sort_labels
-from mmgrid._threaded import take_rows
 from mmgrid._values import frozen
 from mmgrid.markov.mistakes import READ_FASTA
 from mmgrid.markov.symbols import Symbols, as_symbols
@@ -19,6 +18,9 @@ from mmgrid_kernels import encoding, jit
 from mmgrid_kernels.encoding import GAP, UNKNOWN
 
 __all__ = ["DNA", "GAP", "Alphabet", "Encoder", "as_alphabet", "code_dtype"]
+
+# NumPy widens the codes first. This many stay in the cache, and Ctrl-C answers between runs.
+_DECODED_AT_ONCE = 1 << 16
 
 _SHOWN = 12  # labels in a repr
 _COMPARED_BYTES = 32  # of keys; beyond this, a look-up is quicker than comparing with each
@@ -126,7 +128,11 @@ class Alphabet(Saved):
         if codes.dtype.kind not in "iu" or (least := codes.min()) < GAP or codes.max() >= len(self):
             raise ValueError(f"the codes of {self!r} are the integers from -1 to {len(self) - 1}")
         symbols = np.append(self._array.astype(object), [None]) if least == GAP else self._array
-        return take_rows(symbols, codes.ravel()).reshape(codes.shape)[()]
+        flat, out = codes.ravel(), np.empty(codes.size, symbols.dtype)
+        for start in range(0, len(out), _DECODED_AT_ONCE):
+            run = slice(start, start + _DECODED_AT_ONCE)
+            symbols.take(flat[run], out=out[run], mode="wrap")
+        return out.reshape(codes.shape)[()]
 
     def spell(self, codes: Iterable[int]) -> str | tuple[Any, ...]:
         """Return a short run of codes as a string, if symbols are characters, or else a tuple."""
