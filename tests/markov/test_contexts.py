@@ -83,8 +83,8 @@ def test_a_long_stretch_of_gaps_before_any_symbol():
         mg.count_contexts(x[:80_000], 1)
 
 
-@pytest.mark.parametrize(("size", "order"), [(4, 9), (1000, 1)])
-def test_counts_of_few_words_do_not_keep_their_table(size, order):
+@pytest.mark.parametrize(("size", "order", "most"), [(4, 9, 10**5), (1000, 1, 3 * 10**5)])
+def test_counts_of_few_words_do_not_keep_their_table(size, order, most):
     x = np.arange(10**6) % size
     mg.count_contexts(x, order)
     tracemalloc.start()
@@ -92,7 +92,7 @@ def test_counts_of_few_words_do_not_keep_their_table(size, order):
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert len(counts.states) == size
-    assert held < 3 * 10**5
+    assert held < most
 
 
 @pytest.mark.parametrize(("size", "order"), SHAPES)
