@@ -107,41 +107,50 @@ def first_ranks(
 ) -> dict[str, SortedRanks]:
     """Learn enough about some columns to ask each for about ``wanted[name]`` ranks."""
     samples = survey.sorted_samples([*wanted])
-    if survey.step == 1 or not wanted:
-        return {name: SortedRanks(sample) for name, sample in samples.items()}
-    if in_memory:  # from chunks, another pass would cost more than it saves
-        samples |= _larger_samples(fold, samples, wanted)
-    most = min(_MOST_BUCKETS, survey.rows // 16, (1 << 26) // len(wanted))
-    layouts = [choose_buckets(samples[name], wanted[name], most) for name in wanted]
-    scales, pivots = zip(*layouts, strict=True)
-    slots = [scale[BUCKETS] * (3 if len(pivot) else 1) for scale, pivot in layouts]
-    offsets = _offsets(slots)
-    plan = quantiles.Buckets(*_joined(scales), offsets, *_joined(pivots))
-    start = functools.partial(_BucketCounts, list(wanted), plan)
-    found = fold(start, _BucketCounts.take, operator.add)
-    counts = found.tally.counts()
-    _require_same(counts.sum() == survey.rows * len(wanted))
-    for (least, greatest), sample in zip(found.extremes, samples.values(), strict=True):
-        _require_same(not len(sample) or least <= sample[0] <= sample[-1] <= greatest)
-    own = [counts[first:last] for first, last in itertools.pairwise(offsets)]
-    ranks = map_on_threads(Ranks, 8 * len(counts), scales, own, pivots, list(found.extremes))
-    return dict(zip(wanted, ranks, strict=True))
+    whole = [*wanted] if survey.step == 1 else []
+    # From chunks, another pass would cost more than it saves.
+    if in_memory and not whole and (again := _survey_ties(fold, samples, wanted)):
+        samples |= again.sorted_samples(again.names)
+        whole = [*again.names] if again.step == 1 else []
+    ranks = {name: SortedRanks(samples.pop(name)) for name in whole}
+    if samples:
+        ranks |= _count_buckets(fold, survey.rows, samples, wanted)
+    return ranks
 
 
-def _larger_samples(
+def _survey_ties(
     fold: Fold, samples: Mapping[str, Floats], wanted: Mapping[str, int]
-) -> dict[str, Floats]:
-    """Sample again the tied columns that are asked for many ranks.
+) -> Survey | None:
+    """Sample more densely the tied columns that are asked for many ranks, if there are any.
 
     The count alone settles a value that was sampled, whereas the rows of any other must be sifted.
     """
     rooms = {name: min(_SAMPLED_PER_RANK * wanted[name], _MOST_SAMPLED) for name in wanted}
     names = [name for name in wanted if rooms[name] > 3 * _SAMPLE and has_ties(samples[name])]
     if not names:
-        return {}
+        return None
     start = functools.partial(Survey, max(map(rooms.__getitem__, names)))
-    again = fold(start, lambda survey, columns: survey.take(_chosen(columns, names)), operator.add)
-    return dict(again.sorted_samples(names))
+    return fold(start, lambda survey, columns: survey.take(_chosen(columns, names)), operator.add)
+
+
+def _count_buckets(
+    fold: Fold, rows: int, samples: Mapping[str, Floats], wanted: Mapping[str, int]
+) -> dict[str, Ranks]:
+    most = min(_MOST_BUCKETS, rows // 16, (1 << 26) // len(samples))
+    layouts = [choose_buckets(sample, wanted[name], most) for name, sample in samples.items()]
+    scales, pivots = zip(*layouts, strict=True)
+    slots = [scale[BUCKETS] * (3 if len(pivot) else 1) for scale, pivot in layouts]
+    offsets = _offsets(slots)
+    plan = quantiles.Buckets(*_joined(scales), offsets, *_joined(pivots))
+    start = functools.partial(_BucketCounts, list(samples), plan)
+    found = fold(start, _BucketCounts.take, operator.add)
+    counts = found.tally.counts()
+    _require_same(counts.sum() == rows * len(samples))
+    for (least, greatest), sample in zip(found.extremes, samples.values(), strict=True):
+        _require_same(not len(sample) or least <= sample[0] <= sample[-1] <= greatest)
+    own = [counts[first:last] for first, last in itertools.pairwise(offsets)]
+    ranks = map_on_threads(Ranks, 8 * len(counts), scales, own, pivots, list(found.extremes))
+    return dict(zip(samples, ranks, strict=True))
 
 
 class _BucketCounts:

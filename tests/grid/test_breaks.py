@@ -79,6 +79,14 @@ def test_crowded_values_give_the_axes_and_counts_of_a_sort(kind, bins, monkeypat
     assert mg.make_axes(values, bins=bins, midpoints="median") == axes
 
 
+def test_a_tied_column_sorted_whole_beside_one_in_buckets():
+    values = np.random.default_rng(0).normal(0, 100, (60_000, 3))
+    values[:, 1] = values[:, 1].round(1)
+    values[::1001] = np.nan
+    options = {"bins": 1000, "midpoints": "median"}
+    assert mg.make_axes(values, **options) == mg.make_axes(mg.Chunks([values]), **options)
+
+
 def test_far_clusters_take_no_more_passes():
     values, opened = CROWDED["forty clusters"](np.random.default_rng(0), 10**6), []
     mg.make_axes(mg.Chunks(lambda: opened.append(1) or [values]), bins=100, breaks="quantile")
