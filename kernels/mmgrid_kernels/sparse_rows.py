@@ -20,7 +20,7 @@ def compress(table: In, starts: Out, symbols: Out, values: Out) -> None:
 
 
 @kernel(parallel=True)
-def sum_rows(task: int, tasks: int, starts: In, values: In, totals: Out) -> None:
+def row_totals(task: int, tasks: int, starts: In, values: In, totals: Out) -> None:
     """Sum each row's entries, in order."""
     start, stop = share(len(totals), task, tasks)
     for row in range(start, stop):

@@ -8,6 +8,7 @@ A negative code is a gap.
 
 import numpy as np
 
+from mmgrid_kernels.bisection import first_at_least
 from mmgrid_kernels.jit import In, Out, device, int64, kernel, share
 
 # Up to this length, comparing with every entry beats the mispredictions of a binary search.
@@ -23,11 +24,7 @@ def _find(symbols: In, start: int, stop: int, symbol: int) -> int:
     if start == stop:
         place = -1
     elif symbols[np.uint64(min(place, stop - 1))] != symbol:
-        place, length = start, stop - start
-        while length > 1:
-            half = length >> 1
-            place += half * (symbols[np.uint64(place + half)] <= symbol)
-            length -= half
+        place = first_at_least(symbols, start, stop - start, symbol)
         place = place if symbols[np.uint64(place)] == symbol else -1
     return min(place, stop - 1)
 

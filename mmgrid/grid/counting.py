@@ -174,14 +174,8 @@ class _Counter:
     def _grow(self, strangers: Columns) -> None:
         # Growing from the given axes keeps the order of new labels free of the order of the rows.
         self._given = self._given or self.axes
-        axes = Axes(
-            map(
-                extension.union,
-                self.axes,
-                map(extension.extend, self._given, strangers, strict=True),
-                strict=True,
-            )
-        )
+        extended = map(extension.extend, self._given, strangers, strict=True)
+        axes = Axes(map(extension.union, self.axes, extended, strict=True))
         if axes.shape != self.axes.shape and self._totals is not None:
             self._settled, self._totals = [self.result()], None
         self.axes = axes

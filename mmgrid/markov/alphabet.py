@@ -19,10 +19,8 @@ from mmgrid_kernels.encoding import GAP, UNKNOWN
 
 __all__ = ["DNA", "GAP", "Alphabet", "Encoder", "as_alphabet", "code_dtype"]
 
-# NumPy widens the codes first. This many stay in the cache, and Ctrl-C answers between runs.
-_DECODED_AT_ONCE = 1 << 16
-
 _SHOWN = 12  # labels in a repr
+_COST_TO_DECODE = 1024  # more than it takes, which keeps NumPy's widened codes in the cache
 _COMPARED_BYTES = 32  # of keys; beyond this, a look-up is quicker than comparing with each
 _PROBE = 2048  # values, at least, that are searched for new symbols before the first pass
 
@@ -129,8 +127,7 @@ class Alphabet(Saved):
             raise ValueError(f"the codes of {self!r} are the integers from -1 to {len(self) - 1}")
         symbols = np.append(self._array.astype(object), [None]) if least == GAP else self._array
         flat, out = codes.ravel(), np.empty(codes.size, symbols.dtype)
-        for start in range(0, len(out), _DECODED_AT_ONCE):
-            run = slice(start, start + _DECODED_AT_ONCE)
+        for run in jit.slices(len(out), _COST_TO_DECODE):
             symbols.take(flat[run], out=out[run], mode="wrap")
         return out.reshape(codes.shape)[()]
 

@@ -260,9 +260,8 @@ class PartitionMarkov(Saved, Summarised):
         scores: list[Floats] = []
         for codes, offsets, _ in batches(x, self._alphabet):
             joined = self._chain.log_probs(codes, 0, np.nan)
-            scores += map(
-                joined.__getitem__, map(slice, offsets[:-1], offsets[1:] - 1, strict=True)
-            )
+            runs = map(slice, offsets[:-1], offsets[1:] - 1, strict=True)
+            scores += map(joined.__getitem__, runs)
         return scores if isinstance(x, Sequences) else scores[0]
 
     def log_likelihood(self, x: Any) -> float:

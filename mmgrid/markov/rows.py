@@ -41,7 +41,7 @@ class Rows(NamedTuple):
 
     def totals(self) -> NDArray[np.float64]:
         totals = np.empty(len(self.starts) - 1)
-        sparse_rows.sum_rows(jit.tasks(len(self.symbols)), self.starts, self.frequencies, totals)
+        sparse_rows.row_totals(jit.tasks(len(self.symbols)), self.starts, self.frequencies, totals)
         return totals
 
     def take(self, rows: NDArray[np.int64]) -> Self:
