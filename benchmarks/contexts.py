@@ -12,6 +12,7 @@ import numba
 import numpy as np
 
 import mmgrid as mg
+from benchmarks import samples
 from benchmarks.harness import Race, Skip, Study, data_file, optional, sized
 
 BASES = np.frombuffer(b"ACGT", np.uint8)
@@ -218,6 +219,7 @@ class Kmers(SeenRows, Race):
     }
     peers = {"KMC": "kmc"}
     targets = {"5*10^6 bases of text": 2, "10^8 bases of text": 2}
+    floor = "read"
 
     def prepare(self, n, from_file=False):
         self.folder, self.k = tempfile.mkdtemp(), sized(11, 4)
@@ -225,6 +227,7 @@ class Kmers(SeenRows, Race):
         self.path, self.x = Path(self.folder, "genome.fa"), genome(sized(n))
         lines = (self.x[start : start + 80] for start in range(0, len(self.x), 80))
         self.path.write_text("\n".join((">genome", *lines, "")))
+        self.bytes = np.frombuffer(self.x.encode(), np.uint8)
         if from_file:
             self.x = mg.Sequences(self.records)
 
@@ -234,6 +237,9 @@ class Kmers(SeenRows, Race):
 
     def ours(self):
         return mg.count_contexts(self.x, self.k - 1, alphabet=mg.DNA).counts
+
+    def read(self):
+        return samples.read(self.bytes)
 
     def kmc(self):
         threads = f"-t{numba.config.NUMBA_NUM_THREADS}"

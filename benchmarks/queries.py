@@ -12,7 +12,7 @@ from scipy.interpolate import RegularGridInterpolator
 
 import mmgrid as mg
 from benchmarks import samples
-from benchmarks.harness import Race, Study, optional, peak_megabytes, sized
+from benchmarks.harness import Race, Skip, Study, optional, peak_megabytes, sized
 from mmgrid._cells import collect
 
 
@@ -106,6 +106,12 @@ class CdfAtPoints(Query):
     }
     targets = {"cdf, 10^6 points, 100^3 cells": 5}
     peers = {"scipy RegularGridInterpolator": "by_hand"}
+    floor = "read"
+
+    def read(self):
+        if len(self.points) < sized(10**6):
+            raise Skip("starting threads would be most of it")
+        return samples.read(self.points)
 
     def ours(self):
         return getattr(self.grid, self.query)(self.points)
